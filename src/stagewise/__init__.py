@@ -1,0 +1,1 @@
+"""Stagewise: fast gradient boosting for real tables."""

@@ -1,0 +1,1 @@
+"""The round loop, stopping, and the automatic recipe."""

@@ -1,0 +1,1 @@
+"""From a table to a schema, and from values to byte codes."""

@@ -1,0 +1,1 @@
+"""The compiler, the vector and atomic primitives, order-free sums and the thread team."""
