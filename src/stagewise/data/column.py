@@ -1,0 +1,112 @@
+"""What is known about one column, and how it is learned from the training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stagewise.data import limits
+from stagewise.data.cells import (
+    CATEGORY,
+    EMPTY,
+    TEXT,
+    Label,
+    parse_cell,
+    to_float,
+    to_label,
+)
+from stagewise.data.raw import Coded, Dense, RawColumn
+from stagewise.data.ties import TieRun, find_tie_runs
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnSchema:
+    """One column of the training table.
+
+    Attributes
+    ----------
+    name
+        The column's name, or its position in an array.
+    kind
+        "number", "category", "datetime", "time", "duration", or "empty" if it held only gaps.
+    labels
+        The labels that occur in a category column: numbers in order, then strings in order.
+    label_kinds
+        The kinds of value that the labels came from. A value of another kind is an error, not a new label.
+    tie_runs
+        The values that float64 alone can't tell apart; see `stagewise.data.ties`.
+    """
+
+    name: Hashable
+    kind: str
+    labels: tuple[Label, ...] = ()
+    label_kinds: tuple[str, ...] = ()
+    tie_runs: tuple[TieRun, ...] = ()
+
+    @property
+    def is_category(self) -> bool:
+        """Whether a `Table` holds level numbers for this column."""
+        return self.kind == CATEGORY
+
+
+def sort_labels(labels: set[Label]) -> tuple[Label, ...]:
+    """Return labels in their canonical order."""
+    numbers = [label for label in labels if not isinstance(label, str)]
+    return (*sorted(numbers), *sorted(labels.difference(numbers) if numbers else labels))
+
+
+def learn_column(name: Hashable, raw: RawColumn, as_category: bool) -> ColumnSchema:
+    """Describe a column by the values in it, so that its container makes no difference."""
+    if as_category or isinstance(raw, Coded):
+        return _learn_entries(name, raw.coded(), as_category)
+    if not may_have_ties(raw):
+        return learn_plain_column(name, raw)
+    distinct = Dense(np.unique(raw.present()), None, raw.kind, raw.ticks_per_second)
+    runs = find_tie_runs(distinct.values, distinct.rounded().astype(np.float64), raw.scale)
+    return ColumnSchema(name, raw.kind, tie_runs=runs)
+
+
+def learn_plain_column(name: Hashable, raw: Dense) -> ColumnSchema:
+    """Describe a column of numbers or times that is known to have no ties."""
+    return ColumnSchema(name, EMPTY if raw.is_empty() else raw.kind)
+
+
+def may_have_ties(raw: Dense) -> bool:
+    """Say whether any values are so large that floats are nearly as far apart as their ticks."""
+    if raw.values.dtype.kind == "f" or raw.values.itemsize < 8:
+        return False
+    values = raw.present()
+    return max(-int(values.min(initial=0)), int(values.max(initial=0))) >= 2**51
+
+
+def _learn_entries(name: Hashable, raw: Coded, as_category: bool) -> ColumnSchema:
+    entries = raw.used_entries()
+    if entries and set(map(type, entries)) == {str}:  # the usual case needs no parsing
+        return _category(name, set(entries), {TEXT})
+    parsed: set[tuple[str, Any]] = {parse_cell(entry, name) for entry in entries} - {(EMPTY, None)}
+    kinds = {kind for kind, _ in parsed}
+    if as_category or TEXT in kinds or (kinds and raw.is_declared_category):
+        return _category(name, {to_label(*cell) for cell in parsed}, kinds)
+    if len(kinds) > 1:
+        raise ValueError(
+            f"Column {name!r} mixes {' and '.join(sorted(kinds))} values. "
+            "Convert it to one kind, or list it in categorical_features."
+        )
+    if not kinds:
+        return ColumnSchema(name, EMPTY)
+    [kind] = kinds
+    # Comparing ratios is slow, so the floats decide wherever they differ.
+    rounded, ascending = zip(*sorted((to_float(kind, exact), exact) for _, exact in parsed), strict=True)
+    return ColumnSchema(name, kind, tie_runs=find_tie_runs(np.array(ascending, object), np.array(rounded)))
+
+
+def _category(name: Hashable, labels: set[Label], kinds: set[str]) -> ColumnSchema:
+    if len(labels) > limits.MAX_LABELS:
+        raise ValueError(
+            f"Column {name!r} has {len(labels):,} labels, and the limit is {limits.MAX_LABELS:,}. "
+            "Drop the column or group its labels."
+        )
+    return ColumnSchema(name, CATEGORY, sort_labels(labels), tuple(sorted(kinds)))

@@ -1,0 +1,222 @@
+"""The schema: what `fit` learns about the columns, and how every later table is matched to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import call
+from typing import Any
+
+import numpy as np
+
+from stagewise.data import limits
+from stagewise.data.column import ColumnSchema, learn_column, learn_plain_column, may_have_ties
+from stagewise.data.names import (
+    check_names,
+    choose_categories,
+    find_position,
+    is_integer,
+    positions_of,
+    refuse_duplicates,
+    show,
+)
+from stagewise.data.raw import Dense
+from stagewise.data.readers import LabelReader, NumberReader, make_reader
+from stagewise.data.schema_format import column_from_dict, column_to_dict, require
+from stagewise.data.sources import Source, open_source
+from stagewise.data.table import TABLE_DTYPES, Table
+
+__all__ = ["ColumnSchema", "Schema", "count_rows", "learn_schema"]
+
+_FEW_ROWS = 32  # up to here a call for each cell is quicker than NumPy's calls for each column
+_SHOWN_COLUMNS = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Schema:
+    """The columns that a model was fitted on. Iterate over it, or index it by name or position."""
+
+    columns: tuple[ColumnSchema, ...]
+    has_names: bool
+    refuses_unseen: bool = False
+
+    def read(self, X: Any, owner: str = "the model") -> Table:
+        """Return X as a table of these columns. `owner` names the model in errors."""
+        if type(X) is np.ndarray:
+            if X.shape[1:] == self._plain_row_shape and X.dtype in TABLE_DTYPES and X.flags.aligned:
+                return Table(len(X), X)
+        elif type(X) is list and 0 < len(X) <= _FEW_ROWS and self.has_names:
+            # Subclasses go the long way, since a defaultdict would invent the keys that it lacks.
+            rows = [map(record.__getitem__, self._names) for record in X if type(record) is dict]
+            if len(rows) == len(X) and (table := self._read_cells(rows)):
+                return table
+        return self._read_source(open_source(X), owner)
+
+    def position(self, name_or_position: Any, parameter: str) -> int:
+        """Return the position of a column that `parameter` refers to. An integer is always a position."""
+        return find_position(name_or_position, self._positions, self.has_names, parameter)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the schema as JSON-safe values."""
+        columns = list(map(column_to_dict, self.columns))
+        return {"columns": columns, "has_names": self.has_names, "refuses_unseen": self.refuses_unseen}
+
+    @classmethod
+    def from_dict(cls, d: Any) -> Schema:
+        """Undo `to_dict`, or raise ValueError."""
+        expected = {"columns": list, "has_names": bool, "refuses_unseen": bool}
+        require(isinstance(d, dict) and {key: type(d[key]) for key in d} == expected, "its fields")
+        require(0 < len(d["columns"]) <= limits.MAX_COLUMNS, "the number of columns")
+        schema = cls(tuple(map(column_from_dict, d["columns"])), d["has_names"], d["refuses_unseen"])
+        are_positions = schema._names == list(range(len(schema)))
+        require(len(schema._positions) == len(schema) and (schema.has_names or are_positions), "the names")
+        return schema
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __iter__(self) -> Iterator[ColumnSchema]:
+        return iter(self.columns)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._positions
+
+    def __getitem__(self, key: Any) -> ColumnSchema:
+        return self.columns[key if is_integer(key) else self._positions[key]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self.columns, self.has_names, self.refuses_unseen)  # without the cached readers
+
+    def __repr__(self) -> str:
+        rows = [("column", "kind", "labels")] + [
+            (str(each.name), each.kind, f"{len(each.labels):,}: {show(each.labels)}" if each.labels else "")
+            for each in self.columns[:_SHOWN_COLUMNS]
+        ]
+        width = max(len(name) for name, _, _ in rows)
+        lines = [f"{name:{width}}  {kind:8}  {labels}".rstrip() for name, kind, labels in rows]
+        if len(self) > _SHOWN_COLUMNS:
+            lines.append(f"... and {len(self) - _SHOWN_COLUMNS:,} more columns")
+        return "\n".join(lines)
+
+    @cached_property
+    def _names(self) -> list[Hashable]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return positions_of(self._names)
+
+    @cached_property
+    def _readers(self) -> list[LabelReader | NumberReader]:
+        return [make_reader(column, self.refuses_unseen) for column in self.columns]
+
+    @cached_property
+    def _cell_readers(self) -> list[Callable[[Any], float]]:
+        return [reader.read_cell for reader in self._readers]
+
+    @cached_property
+    def _plain_row_shape(self) -> tuple[int] | None:
+        """The shape of one row, if an array of numbers is a table as it stands."""
+        return (len(self),) if all(reader.keeps_numbers for reader in self._readers) else None
+
+    def _read_source(self, source: Source, owner: str) -> Table:
+        if source.n_rows == source.n_columns == 0:  # an empty list of records has no names to check
+            return Table(0, np.empty((0, len(self))))
+        order = self._match(source, owner)
+        if order is None and self._plain_row_shape and (block := source.block()) is not None:
+            return Table(source.n_rows, block)
+        if 0 < source.n_rows <= _FEW_ROWS and (rows := source.python_rows()):
+            cells = rows if order is None else [map(row.__getitem__, order) for row in rows]
+            if table := self._read_cells(cells):
+                return table
+        pairs = zip(self._readers, order or range(len(self)), strict=True)
+        return Table(source.n_rows, [reader.read(source.column(index)) for reader, index in pairs])
+
+    def _read_cells(self, rows: Sequence[Iterable[Any]]) -> Table | None:
+        """Read a few rows of Python values. None leaves them to the column readers, which name the fault."""
+        cells: list[float] = []
+        try:
+            for row in rows:
+                cells += map(call, self._cell_readers, row)
+            return Table(len(rows), np.array(cells, np.float64).reshape(len(rows), -1))
+        except (KeyError, TypeError, OverflowError):
+            return None
+
+    def _match(self, source: Source, owner: str) -> list[int] | None:
+        """Return where each column is in the source, or None if it has just these columns in this order."""
+        if not self.has_names or source.names is None:
+            if source.is_unordered:
+                raise ValueError(
+                    f"X is a list of dicts, but {owner} was fitted without column names. "
+                    "Pass each row as a list, or fit on a dataframe."
+                )
+            if source.n_columns != len(self):
+                raise ValueError(
+                    f"X has {source.n_columns} features, "
+                    f"but {owner} is expecting {len(self)} features as input."
+                )
+            return None
+        if source.names == self._names:
+            return None
+        positions = positions_of(source.names)
+        if len(positions) < source.n_columns:
+            refuse_duplicates([name for name in source.names if name in self._positions])
+        if absent := [name for name in self._names if name not in positions]:
+            unknown = [name for name in source.names if name not in self._positions]
+            raise ValueError(
+                f"X lacks {len(absent)} of the columns that {owner} was fitted on: {show(absent)}."
+                + (f" Its other columns are {show(unknown)}." if unknown else "")
+            )
+        return [positions[name] for name in self._names]
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of X without converting it."""
+    return len(X) if isinstance(X, list | tuple) else open_source(X).n_rows
+
+
+def learn_schema(
+    X: Any,
+    *,
+    categorical_features: Any = "auto",
+    handle_unknown: str = "auto",
+    rows: np.ndarray | None = None,
+) -> tuple[Schema, Table]:
+    """Learn the schema of X and read X under it. Only the row numbers in `rows`, if given, play a part."""
+    if not isinstance(handle_unknown, str) or handle_unknown not in ("auto", "ignore", "error"):
+        raise ValueError(f'handle_unknown must be "auto", "ignore" or "error", not {handle_unknown!r}.')
+    source = open_source(X)
+    n_rows = source.n_rows if rows is None else len(rows)
+    _check_shape(n_rows, source.n_columns)
+    has_names = source.names is not None
+    names = check_names(source.names) if source.names is not None else range(source.n_columns)
+    categories = choose_categories(categorical_features, names, has_names)
+    refuses_unseen = handle_unknown == "error"
+
+    if not categories and (block := source.block()) is not None:
+        block = block if rows is None else block[rows]
+        if not may_have_ties(Dense(block)):  # one pass, where each column of a C array would take its own
+            columns = tuple(
+                learn_plain_column(name, Dense(each)) for name, each in zip(names, block.T, strict=True)
+            )
+            return Schema(columns, has_names, refuses_unseen), Table(n_rows, block)
+
+    learned, values = [], []
+    for index, name in enumerate(names):
+        raw = source.column(index) if rows is None else source.column(index).take(rows)
+        raw = raw.coded() if index in categories else raw
+        column = learn_column(name, raw, index in categories)
+        learned.append(column)
+        values.append(make_reader(column, refuses_unseen).read(raw))
+    return Schema(tuple(learned), has_names, refuses_unseen), Table(n_rows, values)
+
+
+def _check_shape(n_rows: int, n_columns: int) -> None:
+    if not n_rows or not n_columns:
+        raise ValueError(
+            f"X is empty: found 0 {'feature' if n_rows else 'sample'}(s) (shape=({n_rows}, {n_columns})) "
+            "while a minimum of 1 is required."
+        )
+    if n_columns > limits.MAX_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns, and the limit is {limits.MAX_COLUMNS:,}.")
