@@ -1,0 +1,18 @@
+"""Every random choice is a hash of where it is made, so no state passes between threads or rounds."""
+
+from stagewise.runtime.jit import inline
+
+_LOW_32 = 0xFFFFFFFF
+HASH_RANGE = 1 << 32
+
+
+@inline
+def mix(key: int, number: int) -> int:
+    """A well-spread 32-bit hash of a 32-bit key and a number.
+
+    Products stay below 2**63, so kernels, Python integers and NumPy's int64 arrays all agree.
+    """
+    state = (key + (number & _LOW_32) * 0x61C88647) & _LOW_32
+    state = ((state ^ (state >> 16)) * 0x21F0AAAD) & _LOW_32
+    state = ((state ^ (state >> 15) ^ key) * 0x735A2D97) & _LOW_32
+    return state ^ (state >> 15)

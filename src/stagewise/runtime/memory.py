@@ -1,0 +1,132 @@
+"""Plain memory for kernels: structs with named fields, and spans of numbers, cells or structs.
+
+A kernel sees a struct as one pointer and a span as a pointer and a length. There is no reference
+count and no wrap-around of negative indices, which keeps hot loops lean and compilation short. Every
+integer is read as an int64 and every real as a float64, so a helper is compiled for one signature.
+
+Python owns the memory: a `Struct` keeps alive the arrays and structs that its fields point to.
+With `NUMBA_BOUNDSCHECK=1`, an index outside its span stops the process.
+"""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, overload
+
+import numpy as np
+
+UInt8 = Annotated[int, np.uint8]
+UInt16 = Annotated[int, np.uint16]
+Int32 = Annotated[int, np.int32]
+Float32 = Annotated[float, np.float32]
+
+CACHE_LINE = 64
+
+Element = TypeVar("Element")
+
+
+class Span(Generic[Element]):
+    """A run of elements: a contiguous array in Python; indexed, sliced and measured in kernels."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, index: int) -> Element: ...
+        @overload
+        def __getitem__(self, index: slice) -> "Span[Element]": ...
+        def __getitem__(self, index: Any) -> Any: ...
+        def __setitem__(self, index: int, value: Element) -> None: ...
+        def __len__(self) -> int: ...
+
+
+class Pair:
+    """Two int64 that add and subtract as one vector; in Python, a last axis of length 2."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, first: int, second: int) -> None: ...
+        def __add__(self, other: "Pair") -> "Pair": ...
+        def __sub__(self, other: "Pair") -> "Pair": ...
+        def __getitem__(self, lane: int) -> int: ...
+
+
+class Struct:
+    """Named fields that Python and kernels share. Fields that are not given are zero or empty.
+
+    A field is a number, a `Span`, a pointer to another struct, or `Annotated[Span[...], length]`
+    for a short run stored in place. An integer field may be given a kernel, and holds its address.
+    """
+
+    dtype: ClassVar[np.dtype]
+    kinds: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls, *, own_cache_line: bool = False) -> None:
+        """`own_cache_line` keeps threads that write neighbouring array elements out of each other's way."""
+        cls.kinds = dict(cls.__annotations__)
+        packed = np.dtype([(name, storage(kind)) for name, kind in cls.kinds.items()], align=True)
+        padding = -packed.itemsize % CACHE_LINE if own_cache_line else 0
+        names = list(cls.kinds)
+        formats, offsets = zip(*(packed.fields[name] for name in names), strict=True)  # type: ignore[index]
+        layout = {"names": names, "formats": formats, "offsets": offsets, "itemsize": packed.itemsize + padding}
+        cls.dtype = np.dtype(layout)  # type: ignore[call-overload]
+
+    def __init__(self, **fields: Any) -> None:
+        memory = zeros(1, self.dtype)
+        vars(self).update(record=memory[0], address=memory.ctypes.data)
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = self.kinds[name]
+        if get_origin(kind) is Span:
+            vars(self)[name] = value
+            value = _describe(value, get_args(kind)[0])
+        elif is_struct(kind):
+            vars(self)[name] = value
+        self.record[name] = getattr(value, "address", value)
+
+    def __getattr__(self, name: str) -> Any:
+        return self.record[name].item()
+
+
+def zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    dtype = np.dtype(dtype)
+    n_bytes = dtype.itemsize * int(shape if isinstance(shape, int) else np.prod(shape))
+    memory = np.zeros(n_bytes + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
+class Structs(list[Any]):
+    """Structs that hold pointers, copied side by side for a `Span` field and kept alive with it."""
+
+    def __init__(self, members: list[Any]) -> None:
+        super().__init__(members)
+        self.array = zeros(len(members), members[0].dtype)
+        for index, member in enumerate(members):
+            self.array[index] = member.record
+
+
+def _describe(value: Any, element: Any) -> tuple[int, int]:
+    array = value.array if isinstance(value, Structs) else value
+    expected = element.dtype if is_struct(element) else storage(element)
+    if array.dtype != expected.base or not array.flags.c_contiguous:
+        raise TypeError(f"a span of {expected} needs a contiguous array of that type, not {array.dtype}")
+    return array.ctypes.data, array.nbytes // expected.itemsize
+
+
+def is_struct(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Struct)
+
+
+def is_in_place(kind: Any) -> bool:
+    return get_origin(kind) is Annotated and get_origin(get_args(kind)[0]) is Span
+
+
+def storage(kind: Any) -> np.dtype:
+    """How a field of this kind lies in memory."""
+    if is_in_place(kind):
+        span, length = get_args(kind)
+        return np.dtype((storage(get_args(span)[0]), (length,)))
+    if get_origin(kind) is Annotated:
+        return np.dtype(get_args(kind)[1])
+    if get_origin(kind) is Span or kind is Pair:
+        return np.dtype((np.int64, (2,)))
+    return np.dtype(np.int64 if kind is int or is_struct(kind) else kind)

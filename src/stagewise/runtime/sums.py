@@ -1,0 +1,101 @@
+"""Sums of floats that do not depend on the order or the grouping of their terms.
+
+The range of float64 is cut into fixed windows of 32 bits. A value is split into one integer limb per
+window, and limbs add exactly. The total is read from the three highest windows in use, so it keeps at
+least 64 bits below its largest term. A block of values therefore only adds up its own top three windows.
+Tallies from different threads, shards or machines merge by plain integer addition.
+"""
+
+import math
+
+import numpy as np
+
+from stagewise.runtime.intrinsics import bits_of, from_bits, greater
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Span, Struct
+
+WINDOW_BITS = 32
+N_WINDOWS = 65
+_LOWEST_TOP = 3  # so that the third limb's unit is still a normal number
+_OVERFLOW = 63  # terms from about 1e298 up, infinities and NaN
+ENTRY = 4  # for each top window: three limbs, and the number of blocks that had this top
+TALLY_LENGTH = N_WINDOWS * ENTRY
+
+_MANTISSA_BITS = 52
+_MAGNITUDE = (1 << 63) - 1
+
+
+@inline
+def window_of(value: float) -> int:
+    """The highest window in which `value` may round to a limb other than zero."""
+    return greater((((bits_of(value) & _MAGNITUDE) >> _MANTISSA_BITS) + 2) // WINDOW_BITS, _LOWEST_TOP)
+
+
+@inline
+def rounder(unit_bits: int) -> float:
+    """1.5 * 2**52 units, given the bits of a unit that is a power of two.
+
+    Adding it rounds a smaller value to whole units, and leaves their number in the low bits of the sum.
+    That converts between float and integer in vector code on CPUs without an instruction for it.
+    """
+    return from_bits(unit_bits + (_MANTISSA_BITS << _MANTISSA_BITS) + (1 << (_MANTISSA_BITS - 1)))
+
+
+@inline
+def limbs(value: float, top: int) -> tuple[int, int, int]:
+    high = rounder((top * WINDOW_BITS) << _MANTISSA_BITS)
+    middle = rounder(((top - 1) * WINDOW_BITS) << _MANTISSA_BITS)
+    low = rounder(((top - 2) * WINDOW_BITS) << _MANTISSA_BITS)
+    first = value + high
+    rest = value - (first - high)
+    second = rest + middle
+    third = (rest - (second - middle)) + low
+    return bits_of(first) - bits_of(high), bits_of(second) - bits_of(middle), bits_of(third) - bits_of(low)
+
+
+class Addition(Struct):
+    """A block of values and the tally that takes them."""
+
+    values: Span[float]
+    tally: Span[int]
+
+
+@kernel
+def add_block(addition: Addition, magnitudes: int) -> None:
+    """Add the values, or with `magnitudes` their absolute values."""
+    values, mask = addition.values, _MAGNITUDE if magnitudes else -1
+    largest = 0
+    for index in range(len(values)):
+        largest = greater(largest, (bits_of(values[index]) & _MAGNITUDE) >> 32)
+    top = window_of(from_bits(largest << 32))
+    high = middle = low = 0
+    for index in range(len(values)):
+        first, second, third = limbs(from_bits(bits_of(values[index]) & mask), top)
+        high, middle, low = high + first, middle + second, low + third
+    entry = addition.tally[top * ENTRY :]
+    entry[0] += high
+    entry[1] += middle
+    entry[2] += low
+    entry[3] += 1
+
+
+@inline
+def total(tally: Span[int]) -> float:
+    """The sum that a tally holds, or NaN if a term was not finite or too large."""
+    top = N_WINDOWS - 1
+    while top > _LOWEST_TOP and tally[top * ENTRY + 3] == 0:
+        top -= 1
+    if top >= _OVERFLOW:
+        return math.nan
+    at, below, lowest = top * ENTRY, (top - 1) * ENTRY, (top - 2) * ENTRY
+    high, middle = tally[at], tally[at + 1] + tally[below]
+    low = tally[at + 2] + tally[below + 1] + tally[lowest]
+    step = 2.0**-WINDOW_BITS
+    return (high + (middle + low * step) * step) * from_bits((top * WINDOW_BITS) << _MANTISSA_BITS)
+
+
+def order_free_sum(values: np.ndarray) -> float:
+    tally = np.zeros(TALLY_LENGTH, np.int64)
+    addition = Addition(values=np.ascontiguousarray(values, np.float64), tally=tally)
+    add_block.call(addition.address, False)
+    return total(tally.tolist())
