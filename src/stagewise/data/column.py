@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from stagewise.data.cells import (
     to_label,
 )
 from stagewise.data.raw import Coded, Dense, RawColumn
+from stagewise.data.table import FIRST_LABEL, MISSING
 from stagewise.data.ties import TieRun, find_tie_runs
 
 
@@ -51,11 +53,32 @@ class ColumnSchema:
         """Whether a `Table` holds level numbers for this column."""
         return self.kind == CATEGORY
 
+    @property
+    def level_dtype(self) -> np.dtype:
+        """The smallest dtype that holds every level number."""
+        return np.min_scalar_type(len(self.labels) + FIRST_LABEL - 1)
 
-def sort_labels(labels: set[Label]) -> tuple[Label, ...]:
-    """Return labels in their canonical order."""
-    numbers = [label for label in labels if not isinstance(label, str)]
-    return (*sorted(numbers), *sorted(labels.difference(numbers) if numbers else labels))
+
+def sort_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Return the distinct labels in their canonical order."""
+    return tuple(sorted(dict.fromkeys(labels), key=lambda label: (isinstance(label, str), label)))
+
+
+def learn_text_column(name: Hashable, raw: RawColumn) -> tuple[ColumnSchema, np.ndarray] | None:
+    """Describe and read a column of plain strings with one sort, or return None if it is anything else.
+
+    `learn_column` and a reader give the same result, but take twice as long when labels are many.
+    """
+    if isinstance(raw, Dense) or set(map(type, entries := raw.used_entries())) - {NoneType} != {str}:
+        return None
+    present = [index for index, entry in enumerate(entries) if entry is not None]
+    order = np.array(sorted(present, key=entries.__getitem__))
+    ascending = np.array(entries, object)[order]
+    is_new = np.append(True, ascending[1:] != ascending[:-1])
+    levels = np.full(len(entries), MISSING)
+    levels[order] = np.cumsum(is_new) + (FIRST_LABEL - 1)
+    column = _category(name, tuple(ascending[is_new].tolist()), {TEXT})
+    return column, raw.spread(levels, MISSING, column.level_dtype)
 
 
 def learn_column(name: Hashable, raw: RawColumn, as_category: bool) -> ColumnSchema:
@@ -83,13 +106,10 @@ def may_have_ties(raw: Dense) -> bool:
 
 
 def _learn_entries(name: Hashable, raw: Coded, as_category: bool) -> ColumnSchema:
-    entries = raw.used_entries()
-    if entries and set(map(type, entries)) == {str}:  # the usual case needs no parsing
-        return _category(name, set(entries), {TEXT})
-    parsed: set[tuple[str, Any]] = {parse_cell(entry, name) for entry in entries} - {(EMPTY, None)}
+    parsed: set[tuple[str, Any]] = {parse_cell(entry, name) for entry in raw.used_entries()} - {(EMPTY, None)}
     kinds = {kind for kind, _ in parsed}
     if as_category or TEXT in kinds or (kinds and raw.is_declared_category):
-        return _category(name, {to_label(*cell) for cell in parsed}, kinds)
+        return _category(name, sort_labels(to_label(*cell) for cell in parsed), kinds)
     if len(kinds) > 1:
         raise ValueError(
             f"Column {name!r} mixes {' and '.join(sorted(kinds))} values. "
@@ -103,10 +123,10 @@ def _learn_entries(name: Hashable, raw: Coded, as_category: bool) -> ColumnSchem
     return ColumnSchema(name, kind, tie_runs=find_tie_runs(np.array(ascending, object), np.array(rounded)))
 
 
-def _category(name: Hashable, labels: set[Label], kinds: set[str]) -> ColumnSchema:
+def _category(name: Hashable, labels: tuple[Label, ...], kinds: set[str]) -> ColumnSchema:
     if len(labels) > limits.MAX_LABELS:
         raise ValueError(
             f"Column {name!r} has {len(labels):,} labels, and the limit is {limits.MAX_LABELS:,}. "
             "Drop the column or group its labels."
         )
-    return ColumnSchema(name, CATEGORY, sort_labels(labels), tuple(sorted(kinds)))
+    return ColumnSchema(name, CATEGORY, labels, tuple(sorted(kinds)))

@@ -1,7 +1,7 @@
 """Polars, Arrow and every other dataframe that Narwhals knows.
 
-Narwhals has no call that gives codes and labels, and spends 20 µs on opening a frame, so those two
-jobs use the libraries' own calls.
+Narwhals has no call that gives codes and labels, and spends 20 µs on opening a frame and 60 µs on an
+Arrow column. So categories, short frames and plain Arrow numbers use the libraries' own calls.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from stagewise.data.cells import NANOSECONDS, TIME
 from stagewise.data.raw import Coded, Dense, RawColumn, from_array, from_objects
 from stagewise.data.sources import Source
 
+_SHORT_COLUMN = 2000  # Python hashes this many strings in the time that Polars takes to start a cast
 _MICROSECOND_TYPES = frozenset({dt.datetime, dt.time, dt.timedelta})
 
 
@@ -48,11 +49,11 @@ class PolarsSource(FrameSource):
         if _MICROSECOND_TYPES.isdisjoint(map(type, chain.from_iterable(rows))):
             return rows
         time_of_day = sys.modules["polars"].Time
-        has_nanoseconds = any(
-            isinstance(dtype, time_of_day) or getattr(dtype, "time_unit", None) == "ns"
-            for dtype in self._native.dtypes
-        )
-        return None if has_nanoseconds else rows
+        columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
+        for index, dtype in enumerate(self._native.dtypes):
+            if type(dtype) is time_of_day or getattr(dtype, "time_unit", None) == "ns":
+                columns[index] = self.column(index).coded().tolist()  # rows() dropped the nanoseconds
+        return list(zip(*columns, strict=True))
 
 
 class ArrowSource(FrameSource):
@@ -62,8 +63,7 @@ class ArrowSource(FrameSource):
         return from_arrow(self._native.column(index))
 
     def python_rows(self) -> Sequence[Sequence[Any]] | None:
-        columns = [list_arrow(column) for column in self._native.columns]
-        return None if None in columns else list(zip(*columns, strict=True))
+        return list(zip(*map(list_arrow, self._native.columns), strict=True))
 
 
 def open_frame(X: Any) -> Source | None:
@@ -79,15 +79,20 @@ def open_frame(X: Any) -> Source | None:
     return FrameSource(X, frame.columns, len(frame)) if isinstance(frame, nw.DataFrame) else None
 
 
-def list_arrow(column: Any) -> list[Any] | None:
-    """Return the Python values of an Arrow column, unless they are times, which could lose digits."""
-    value_type = getattr(column.type, "value_type", column.type)
-    return None if sys.modules["pyarrow"].types.is_temporal(value_type) else column.to_pylist()
+def list_arrow(column: Any) -> list[Any]:
+    """Return the values of a chunked Arrow array. Times avoid Python's types, which lack nanoseconds."""
+    is_temporal = sys.modules["pyarrow"].types.is_temporal(getattr(column.type, "value_type", column.type))
+    is_flat = column.type.num_fields == 0
+    return from_arrow(column).coded().tolist() if is_temporal and is_flat else column.to_pylist()
 
 
 def from_arrow(column: Any) -> RawColumn:
     """Wrap a chunked Arrow array."""
     arrow = sys.modules["pyarrow"]
+    if not column.null_count and (
+        arrow.types.is_floating(column.type) or arrow.types.is_integer(column.type)
+    ):
+        return from_array(column.to_numpy(), None)
     if arrow.types.is_dictionary(column.type):
         return _code_arrow(column.chunks, is_declared_category=True)
     if column.type in (arrow.string(), arrow.large_string(), arrow.string_view()):
@@ -119,16 +124,21 @@ def _split_nulls(series: nw.Series[Any], filler: int) -> tuple[np.ndarray, np.nd
     return series.fill_null(filler).to_numpy(), series.is_null().to_numpy()
 
 
-def _code_polars(series: Any, is_category: bool) -> Coded:
+def _code_polars(series: Any, is_category: bool) -> RawColumn:
     polars = sys.modules["polars"]
     if not is_category:
+        if len(series) < _SHORT_COLUMN or not hasattr(polars, "Categories"):
+            return from_objects(series.to_list())
         # A mapping of its own, since the default one is shared with the caller's columns.
         series = series.cast(polars.Categorical(polars.Categories.random()))
-    distinct = series.unique().drop_nulls()
-    used = distinct.to_physical().to_numpy()
-    entries = np.full(int(used.max(initial=0)) + 1, None)
-    entries[used] = distinct.to_list()
-    codes = series.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
+    codes = series.to_physical().to_numpy()
+    codes = (np.where(np.isnan(codes), -1, codes) if series.has_nulls() else codes).astype(np.intp)
+    # The mapping may hold the labels of many other columns, so take each label from a row that has it.
+    row_of_code = np.full(codes.max(initial=-1) + 2, -1)
+    row_of_code[codes] = np.arange(len(codes))
+    used = np.flatnonzero(row_of_code[:-1] >= 0)
+    entries = np.full(len(row_of_code) - 1, None)
+    entries[used] = series[row_of_code[used]].to_list()
     return Coded(codes, entries.tolist(), is_category)
 
 
@@ -139,14 +149,7 @@ def _code_arrow(chunks: list[Any], is_declared_category: bool) -> Coded:
     for chunk in chunks:
         if dictionary is None or not chunk.dictionary.equals(dictionary):
             dictionary, start = chunk.dictionary, len(entries)
-            entries += _list_dictionary(dictionary)
-        indices = chunk.indices.cast("int64").fill_null(-1 - start).to_numpy()
-        codes.append(indices + start if start else indices)
+            entries += list_arrow(sys.modules["pyarrow"].chunked_array([dictionary]))
+        indices = chunk.indices.cast("int64").fill_null(-1 - start) if chunk.null_count else chunk.indices
+        codes.append(indices.to_numpy() + np.intp(start) if start else indices.to_numpy())
     return Coded(codes[1] if len(chunks) == 1 else np.concatenate(codes), entries, is_declared_category)
-
-
-def _list_dictionary(dictionary: Any) -> list[Any]:
-    if (entries := list_arrow(dictionary)) is not None:
-        return entries
-    coded = from_arrow(sys.modules["pyarrow"].chunked_array([dictionary])).coded()
-    return [None if code < 0 else coded.entries[code] for code in coded.codes]

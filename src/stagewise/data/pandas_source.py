@@ -66,13 +66,15 @@ class PandasSource(Source):
                 listed = [_list_extension(array)]
             for index, values in zip(block.mgr_locs.as_array.tolist(), listed, strict=True):
                 columns[index] = values
-        return None if None in columns else list(zip(*columns, strict=True))
+        return list(zip(*columns, strict=True))
 
 
-def _list_extension(array: Any) -> list[Any] | None:
+def _list_extension(array: Any) -> list[Any]:
     if type(array) is pd.Categorical:
-        labels = array.categories.array
-        return [None if code < 0 else labels[code] for code in array.codes.tolist()]
+        codes, labels = array.codes.tolist(), array.categories
+        # Fetching one label costs as much as listing about 20.
+        labels = _list_index(labels) if len(labels) <= 20 * len(codes) else labels.array
+        return [None if code < 0 else labels[code] for code in codes]
     if type(array) is pd.arrays.ArrowExtensionArray:
         from stagewise.data.frame_source import list_arrow
 
@@ -81,6 +83,7 @@ def _list_extension(array: Any) -> list[Any] | None:
 
 
 def _list_index(index: Any) -> list[Any]:
-    if index.dtype.kind == "O" and type(index._data) is pd.arrays.ArrowStringArray:
-        return index.array.__arrow_array__().to_pylist()  # several times quicker than tolist()
+    array: Any = getattr(index, "_data", None)  # a MultiIndex has none
+    if type(array) is pd.arrays.ArrowStringArray:
+        return array.__arrow_array__().to_pylist()  # several times quicker than tolist()
     return index.tolist()

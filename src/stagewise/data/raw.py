@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from itertools import count
+from itertools import compress, count
 from types import NoneType
 from typing import Any
 
@@ -88,6 +88,10 @@ class Coded:
         """Return the column itself."""
         return self
 
+    def tolist(self) -> list[Any]:
+        """Return the value of each row."""
+        return [None if code < 0 else self.entries[code] for code in self.codes.tolist()]
+
     @cached_property
     def _is_used(self) -> np.ndarray:
         is_used = np.zeros(len(self.entries) + 1, bool)
@@ -96,7 +100,7 @@ class Coded:
 
     def used_entries(self) -> list[Any]:
         """Return the entries that some row holds. The others must leave no trace, not even an error."""
-        return list(map(self.entries.__getitem__, np.flatnonzero(self._is_used).tolist()))
+        return list(compress(self.entries, self._is_used.tolist()))
 
     def spread(self, results: Any, gap: float, dtype: Any) -> np.ndarray:
         """Return for each row the result of its entry, given one result for each used entry."""

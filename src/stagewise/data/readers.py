@@ -79,7 +79,7 @@ class LabelReader(dict[Any, int]):
             levels = list(map(self.__getitem__, coded.used_entries()))
         except TypeError:  # an unhashable value, which parsing names
             levels = list(map(self.__missing__, coded.used_entries()))
-        return coded.spread(levels, MISSING, np.min_scalar_type(len(self._column.labels) + FIRST_LABEL))
+        return coded.spread(levels, MISSING, self._column.level_dtype)
 
     def __missing__(self, value: Any) -> int:
         # Nothing is stored here: a server's memory must not grow with the labels that it is sent.

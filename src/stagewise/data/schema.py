@@ -11,7 +11,13 @@ from typing import Any
 import numpy as np
 
 from stagewise.data import limits
-from stagewise.data.column import ColumnSchema, learn_column, learn_plain_column, may_have_ties
+from stagewise.data.column import (
+    ColumnSchema,
+    learn_column,
+    learn_plain_column,
+    learn_text_column,
+    may_have_ties,
+)
 from stagewise.data.names import (
     check_names,
     choose_categories,
@@ -202,14 +208,16 @@ def learn_schema(
             )
             return Schema(columns, has_names, refuses_unseen), Table(n_rows, block)
 
-    learned, values = [], []
-    for index, name in enumerate(names):
+    def learn_and_read(index: int) -> tuple[ColumnSchema, np.ndarray]:
         raw = source.column(index) if rows is None else source.column(index).take(rows)
         raw = raw.coded() if index in categories else raw
-        column = learn_column(name, raw, index in categories)
-        learned.append(column)
-        values.append(make_reader(column, refuses_unseen).read(raw))
-    return Schema(tuple(learned), has_names, refuses_unseen), Table(n_rows, values)
+        if text := learn_text_column(names[index], raw):
+            return text
+        column = learn_column(names[index], raw, index in categories)
+        return column, make_reader(column, refuses_unseen).read(raw)
+
+    columns, values = zip(*map(learn_and_read, range(len(names))), strict=True)
+    return Schema(columns, has_names, refuses_unseen), Table(n_rows, list(values))
 
 
 def _check_shape(n_rows: int, n_columns: int) -> None:

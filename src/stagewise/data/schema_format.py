@@ -49,7 +49,7 @@ def column_from_dict(fields: Any) -> ColumnSchema:
         isinstance(labels, tuple)
         and len(labels) <= (limits.MAX_LABELS if kind == CATEGORY else 0)
         and all(type(label) in (str, int, float) and label == label for label in labels)
-        and labels == sort_labels(set(labels))
+        and labels == sort_labels(labels)
         and isinstance(label_kinds, tuple)
         and bool(label_kinds) == bool(labels)
         and all(each in (*_ORDERED_KINDS, TEXT) for each in label_kinds),
