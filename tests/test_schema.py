@@ -84,9 +84,7 @@ def test_numbers_and_booleans_with_gaps():
     numbers = [1, None, 0]
     tables = [records(*values), records(np.int8(1), pd.NA, Decimal(0)), as_pandas(values), as_arrow(values)]
     tables += [as_polars(values), as_pandas(values, "boolean"), as_pandas(values, "bool[pyarrow]")]
-    tables += [
-        as_pandas(numbers, each) for each in ["Int64", "UInt8", "Float32", "float16", "int64[pyarrow]"]
-    ]
+    tables += [as_pandas(numbers, each) for each in ["Int64", "UInt8", "Float32", "float16", "int64[pyarrow]"]]
     tables += [as_pandas([1, NAN, 0], "Sparse[float]")]
     tables += [as_polars(numbers, each) for each in [pl.Int8, pl.Int128, pl.Float32, pl.Decimal(9, 2)]]
     tables += [as_arrow(numbers, each) for each in [pa.uint64(), pa.float16(), pa.decimal128(9, 2)]]
@@ -125,9 +123,7 @@ def test_thousands_of_labels():
 def test_numeric_labels_agree_across_types():
     schema, _ = learn_schema(as_pandas([2.5, 1.0, 10.0], "category"))
     assert repr(schema["x"].labels) == "(1, 2.5, 10)"
-    assert_array_equal(
-        read(schema, records(1, True, Decimal("2.5"), 3, NAN))[:, 0], [A, A, B, UNSEEN, MISSING]
-    )
+    assert_array_equal(read(schema, records(1, True, Decimal("2.5"), 3, NAN))[:, 0], [A, A, B, UNSEEN, MISSING])
     assert_array_equal(read(schema, np.array([[10], [4]], np.int8))[:, 0], [C, UNSEEN])
 
 
@@ -142,9 +138,7 @@ def test_unseen_labels():
     new = records(" no ", "YES", "yes", "maybe", None)
     assert_array_equal(read(learn_schema(X)[0], new)[:, 0], [A, UNSEEN, C, UNSEEN, MISSING])
     strict, _ = learn_schema(X, handle_unknown="error")
-    assert_array_equal(
-        read(strict, as_pandas(["NO", None], pd.CategoricalDtype(["NO", "?"]))), [[A], [MISSING]]
-    )
+    assert_array_equal(read(strict, as_pandas(["NO", None], pd.CategoricalDtype(["NO", "?"]))), [[A], [MISSING]])
     for times in (1, 40):
         with pytest.raises(ValueError, match="'x' holds the label 'maybe'"):
             strict.read(records("No", "maybe") * times)
@@ -232,9 +226,7 @@ def test_large_integers_stay_apart_beside_small_ones():
 
 
 def test_nanoseconds_stay_apart():
-    times = np.append(
-        np.datetime64("2024-01-01", "ns") + np.arange(60).astype("m8[ns]"), np.datetime64("NaT", "ns")
-    )
+    times = np.append(np.datetime64("2024-01-01", "ns") + np.arange(60).astype("m8[ns]"), np.datetime64("NaT", "ns"))
     tables = [as_pandas(times), as_polars(times), as_arrow(times), as_pandas(times).to_dict("records")]
     assert_kept_apart([*tables, records(*times)], "datetime")
 
@@ -249,9 +241,7 @@ def test_extremes():
     assert_same_everywhere([records(*values)], "number", [-np.inf, np.inf, np.inf, 1])
 
 
-@pytest.mark.parametrize(
-    "container", [pd.DataFrame, pl.from_pandas, pa.table, lambda X: X.to_dict("records")]
-)
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, pa.table, lambda X: X.to_dict("records")])
 def test_columns_match_by_name(frame, container):
     schema, _ = learn_schema(frame)
     shuffled = container(frame.assign(extra=[[1], [2], [3]]).iloc[:, ::-1])
@@ -305,18 +295,14 @@ def test_numbers_are_not_copied(dtype):
 
 
 def test_input_is_unchanged(frame):
-    frame = frame.assign(
-        big=2**60 + np.arange(3), gaps=pd.array([1, None, 3]), c=pd.Categorical([1, None, 3])
-    )
+    frame = frame.assign(big=2**60 + np.arange(3), gaps=pd.array([1, None, 3]), c=pd.Categorical([1, None, 3]))
     original = copy.deepcopy(frame)
     read(learn_schema(frame, categorical_features=["gaps"])[0], frame)
     pd.testing.assert_frame_equal(frame, original)
 
 
 def test_dropped_rows_leave_no_trace():
-    X = pd.DataFrame(
-        {"a": ["x", "y", "z"], "b": [2**60, 2**60 + 1, 3], "c": [1, "text", 2], "d": [NAN, 1, NAN]}
-    )
+    X = pd.DataFrame({"a": ["x", "y", "z"], "b": [2**60, 2**60 + 1, 3], "c": [1, "text", 2], "d": [NAN, 1, NAN]})
     rows = np.array([2, 0])
     for whole, part in [(X, X.iloc[rows]), (X[["d"]].to_numpy(), X[["d"]].to_numpy()[rows])]:
         schema, table = learn_schema(whole, rows=rows)
@@ -399,9 +385,7 @@ def test_looking_at_a_schema(frame):
 
 
 def test_round_trips():
-    X = pd.DataFrame(
-        {("a", 1): [np.inf, 0.1, 2**70], ("b", 2): ["x", 1, None], ("c", 3): 2**60 + np.arange(3)}
-    )
+    X = pd.DataFrame({("a", 1): [np.inf, 0.1, 2**70], ("b", 2): ["x", 1, None], ("c", 3): 2**60 + np.arange(3)})
     schema, table = learn_schema(X, categorical_features=[("a", 1)], handle_unknown="error")
     stored = json.loads(json.dumps(schema.to_dict(), allow_nan=False))
     for restored in (Schema.from_dict(stored), pickle.loads(pickle.dumps(schema))):

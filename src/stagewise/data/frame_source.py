@@ -89,9 +89,7 @@ def list_arrow(column: Any) -> list[Any]:
 def from_arrow(column: Any) -> RawColumn:
     """Wrap a chunked Arrow array."""
     arrow = sys.modules["pyarrow"]
-    if not column.null_count and (
-        arrow.types.is_floating(column.type) or arrow.types.is_integer(column.type)
-    ):
+    if not column.null_count and (arrow.types.is_floating(column.type) or arrow.types.is_integer(column.type)):
         return from_array(column.to_numpy(), None)
     if arrow.types.is_dictionary(column.type):
         return _code_arrow(column.chunks, is_declared_category=True)

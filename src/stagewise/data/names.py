@@ -52,9 +52,7 @@ def choose_categories(chosen: Any, names: Sequence[Hashable], has_names: bool) -
     keys = list(chosen)
     if keys and all(isinstance(key, bool | np.bool_) for key in keys):
         if len(keys) != len(names):
-            raise ValueError(
-                f"categorical_features is a mask of {len(keys)} values, but X has {len(names)} columns."
-            )
+            raise ValueError(f"categorical_features is a mask of {len(keys)} values, but X has {len(names)} columns.")
         return set(np.flatnonzero(keys).tolist())
     positions = positions_of(names)
     return {find_position(key, positions, has_names, "categorical_features") for key in keys}
@@ -65,13 +63,9 @@ def find_position(key: Any, positions: dict[Hashable, int], has_names: bool, par
     if is_integer(key):
         if 0 <= key < len(positions):
             return int(key)
-        raise ValueError(
-            f"{parameter} refers to position {key}, but X has positions 0 to {len(positions) - 1}."
-        )
+        raise ValueError(f"{parameter} refers to position {key}, but X has positions 0 to {len(positions) - 1}.")
     if not has_names:
-        raise ValueError(
-            f"{parameter} refers to {key!r}, but X has no column names. Give an integer position."
-        )
+        raise ValueError(f"{parameter} refers to {key!r}, but X has no column names. Give an integer position.")
     if isinstance(key, Hashable) and not isinstance(key, bool) and key in positions:
         return positions[key]
     raise ValueError(f"{parameter} refers to {key!r}, which is not a column of X: {show(list(positions))}.")

@@ -43,9 +43,7 @@ class NumberReader:
                 return self.read(raw.coded())  # an error, unless every row is a gap
             if not self._ties:
                 return raw.rounded()
-            return self._ties.separate(
-                raw.values.astype(object) * raw.scale, raw.rounded().astype(np.float64)
-            )
+            return self._ties.separate(raw.values.astype(object) * raw.scale, raw.rounded().astype(np.float64))
         exact = list(map(self._parse, raw.used_entries()))
         rounded = np.array([to_float(self._kind, each) for each in exact], np.float64)
         return raw.spread(self._ties.separate(exact, rounded) if self._ties else rounded, np.nan, np.float64)

@@ -159,8 +159,7 @@ class Schema:
                 )
             if source.n_columns != len(self):
                 raise ValueError(
-                    f"X has {source.n_columns} features, "
-                    f"but {owner} is expecting {len(self)} features as input."
+                    f"X has {source.n_columns} features, but {owner} is expecting {len(self)} features as input."
                 )
             return None
         if source.names == self._names:
@@ -203,9 +202,7 @@ def learn_schema(
     if not categories and (block := source.block()) is not None:
         block = block if rows is None else block[rows]
         if not may_have_ties(Dense(block)):  # one pass, where each column of a C array would take its own
-            columns = tuple(
-                learn_plain_column(name, Dense(each)) for name, each in zip(names, block.T, strict=True)
-            )
+            columns = tuple(learn_plain_column(name, Dense(each)) for name, each in zip(names, block.T, strict=True))
             return Schema(columns, has_names, refuses_unseen), Table(n_rows, block)
 
     def learn_and_read(index: int) -> tuple[ColumnSchema, np.ndarray]:

@@ -131,9 +131,7 @@ def _is_masked(array: np.ndarray) -> bool:
 
 def _shape_error(array: np.ndarray) -> Exception:
     if array.ndim == 0:
-        return TypeError(
-            f"X must be an array, a dataframe or a list of rows, not {type(array.item()).__name__}."
-        )
+        return TypeError(f"X must be an array, a dataframe or a list of rows, not {type(array.item()).__name__}.")
     advice = (
         "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
         if array.ndim == 1

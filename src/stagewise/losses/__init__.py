@@ -1,1 +1,7 @@
-"""Losses."""
+"""Losses: public objects that give a value, a gradient and a curvature for every row."""
+
+from stagewise.losses.base import Loss
+from stagewise.losses.log_loss import LogLoss, MultinomialLogLoss
+from stagewise.losses.squared_error import SquaredError
+
+__all__ = ["LogLoss", "Loss", "MultinomialLogLoss", "SquaredError"]

@@ -1,5 +1,7 @@
 """Every random choice is a hash of where it is made, so no state passes between threads or rounds."""
 
+from typing import Any
+
 from stagewise.runtime.jit import inline
 
 _LOW_32 = 0xFFFFFFFF
@@ -7,7 +9,7 @@ HASH_RANGE = 1 << 32
 
 
 @inline
-def mix(key: int, number: int) -> int:
+def mix(key: int, number: Any) -> Any:
     """A well-spread 32-bit hash of a 32-bit key and a number.
 
     Products stay below 2**63, so kernels, Python integers and NumPy's int64 arrays all agree.

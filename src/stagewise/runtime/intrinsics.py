@@ -185,7 +185,7 @@ def _invoke(builder: ir.IRBuilder, kinds: Any, address: ir.Value, *arguments: ir
     return builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
 
 
-for _n_arguments in range(6):
+for _n_arguments in range(7):
     primitive(invoke, _INTEGER, *[_ANY] * _n_arguments, result=lambda *kinds: _int(*kinds))(_invoke)
 
 
@@ -197,3 +197,32 @@ def pointer_of(struct: Any) -> int:
 @primitive(pointer_of, _ANY, result=lambda kind: _int(kind))
 def _pointer_of(builder: ir.IRBuilder, kinds: Any, pointer: ir.Value) -> ir.Value:
     return builder.ptrtoint(pointer, I64)
+
+
+def splat(builder: ir.IRBuilder, value: ir.Value, n_lanes: int) -> ir.Value:
+    """A vector with `value` in every lane."""
+    empty = ir.VectorType(value.type, n_lanes)(ir.Undefined)
+    lanes = ir.VectorType(I32, n_lanes)([0] * n_lanes)
+    return builder.shuffle_vector(builder.insert_element(empty, value, I32(0)), empty, lanes)
+
+
+def count_below(edges: Span[float], value: float) -> int:
+    """How many of the first 16 edges are below `value`, by vector comparison. None is below NaN."""
+    raise NotImplementedError("only kernels call this")
+
+
+@primitive(count_below, SpanType, types.Float, result=lambda span, _: _int(span, _float))
+def _count_below(builder: ir.IRBuilder, kinds: Any, edges: ir.Value, value: ir.Value) -> ir.Value:
+    vector = builder.bitcast(builder.extract_value(edges, 0), ir.VectorType(F64, 16).as_pointer())
+    below = builder.fcmp_ordered("<", builder.load(vector, align=8), splat(builder, value, 16))
+    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), I64))
+
+
+def shift_right(value: int, n_bits: int) -> int:
+    """`>>` for a value that is not negative. AVX2 has no instruction for the signed kind."""
+    return value >> n_bits
+
+
+@primitive(shift_right, _INTEGER, _INTEGER, result=lambda *_: _int(_int, _int))
+def _shift_right(builder: ir.IRBuilder, kinds: Any, value: ir.Value, n_bits: ir.Value) -> ir.Value:
+    return builder.lshr(value, n_bits)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from numba import config, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
@@ -41,13 +42,17 @@ class kernel:
         self.__doc__ = function.__doc__
 
     @functools.cached_property
+    @global_compiler_lock
     def _compiled(self) -> CFunc:
+        if "_compiled" in vars(self):  # another thread did it while this one waited for the lock
+            return self._compiled
         annotated = inspect.signature(self._function)
         arguments = [numba_type(parameter.annotation) for parameter in annotated.parameters.values()]
         compiled = CFunc(self._function, (arguments, numba_type(annotated.return_annotation)), {}, _OPTIONS)
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
             compiled._cache = _KernelCache(self._function)
         compiled.compile()
+        vars(self)["_compiled"] = compiled
         return compiled
 
     @property

@@ -74,7 +74,7 @@ def _memory_type(kind: Any) -> ir.Type:
     if is_struct(kind):
         return POINTER
     dtype = storage(kind)
-    return {"float64": F64, "float32": ir.FloatType()}.get(dtype.name) or ir.IntType(8 * dtype.itemsize)
+    return F64 if kind is float else ir.IntType(8 * dtype.itemsize)
 
 
 def load(builder: ir.IRBuilder, address: ir.Value, kind: Any) -> ir.Value:
@@ -85,8 +85,6 @@ def load(builder: ir.IRBuilder, address: ir.Value, kind: Any) -> ir.Value:
         return builder.trunc(value, ir.IntType(1))
     if get_origin(kind) is not Annotated:
         return value
-    if dtype.kind == "f":
-        return builder.fpext(value, F64)
     return (builder.sext if dtype.kind == "i" else builder.zext)(value, I64)
 
 

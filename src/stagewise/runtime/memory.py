@@ -8,14 +8,15 @@ Python owns the memory: a `Struct` keeps alive the arrays and structs that its f
 With `NUMBA_BOUNDSCHECK=1`, an index outside its span stops the process.
 """
 
+import ctypes
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, overload
 
 import numpy as np
 
+Int8 = Annotated[int, np.int8]
 UInt8 = Annotated[int, np.uint8]
 UInt16 = Annotated[int, np.uint16]
 Int32 = Annotated[int, np.int32]
-Float32 = Annotated[float, np.float32]
 
 CACHE_LINE = 64
 
@@ -64,12 +65,20 @@ class Struct:
         padding = -packed.itemsize % CACHE_LINE if own_cache_line else 0
         names = list(cls.kinds)
         formats, offsets = zip(*(packed.fields[name] for name in names), strict=True)  # type: ignore[index]
-        layout = {"names": names, "formats": formats, "offsets": offsets, "itemsize": packed.itemsize + padding}
+        layout = {
+            "names": names,
+            "formats": formats,
+            "offsets": offsets,
+            "itemsize": packed.itemsize + padding,
+        }
         cls.dtype = np.dtype(layout)  # type: ignore[call-overload]
 
     def __init__(self, **fields: Any) -> None:
         memory = zeros(1, self.dtype)
         vars(self).update(record=memory[0], address=memory.ctypes.data)
+        self.assign(**fields)
+
+    def assign(self, **fields: Any) -> None:
         for name, value in fields.items():
             setattr(self, name, value)
 
@@ -130,3 +139,8 @@ def storage(kind: Any) -> np.dtype:
     if get_origin(kind) is Span or kind is Pair:
         return np.dtype((np.int64, (2,)))
     return np.dtype(np.int64 if kind is int or is_struct(kind) else kind)
+
+
+def address_of_array(array: np.ndarray) -> int:
+    """The address of a writable C-ordered array, in a third of the time that `array.ctypes` takes."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array)) if array.size else 0

@@ -98,4 +98,4 @@ def order_free_sum(values: np.ndarray) -> float:
     tally = np.zeros(TALLY_LENGTH, np.int64)
     addition = Addition(values=np.ascontiguousarray(values, np.float64), tally=tally)
     add_block.call(addition.address, False)
-    return total(tally.tolist())
+    return total(tally.tolist())  # type: ignore[arg-type]

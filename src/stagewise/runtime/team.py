@@ -56,7 +56,7 @@ def _work(crew: Crew, thread: int) -> None:
 @kernel
 def _lead(crew: Crew, task: int, context: int, n_tasks: int) -> None:
     counters = crew.counters
-    if crew.size == 1 or n_tasks == 1:
+    if crew.size == 1 or n_tasks <= 1:
         for index in range(n_tasks):
             invoke(task, context, index, 0)
         return
@@ -105,11 +105,17 @@ class Team:
     """`size` threads, counting the caller. Use it as a context manager."""
 
     def __init__(self, size: int) -> None:
-        give_way = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.pythonapi.sched_yield
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.pythonapi.sched_yield
         self.size = size
         self._counters = zeros(_FIRST_OFFER + size * _APART, np.int64)
         self.crew = Crew(
-            size=size, counters=self._counters, give_way=ctypes.cast(give_way, ctypes.c_void_p).value, run=_lead
+            size=size,
+            counters=self._counters,
+            give_way=ctypes.cast(give_way, ctypes.c_void_p).value,
+            run=_lead,
         )
         self._pool = ThreadPoolExecutor(max(size - 1, 1), "stagewise")
         self._serving: dict[int, Future[None]] = {}

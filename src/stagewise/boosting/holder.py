@@ -1,0 +1,60 @@
+"""What the round loop asks of whoever holds the rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from stagewise.data.binning import ColumnBins
+from stagewise.trees.grower import Grower
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Targets and weights (None if all are 1) of the training rows, then of the validation rows."""
+
+    y: np.ndarray
+    weights: np.ndarray | None
+    n_training: int
+
+    @property
+    def has_validation(self) -> bool:
+        return len(self.y) > self.n_training
+
+    def part(self, rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.y[rows], None if self.weights is None else self.weights[rows]
+
+    @property
+    def training(self) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.part(slice(self.n_training))
+
+    @property
+    def validation(self) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.part(slice(self.n_training, None))
+
+
+class Totals(NamedTuple):
+    """Weighted sums over all of a holder's rows, at their present scores."""
+
+    training_loss: float
+    validation_loss: float
+    magnitudes: list[tuple[float, float]]  # by output: of absolute gradients, and of curvatures
+
+
+class Holder(Protocol):
+    """Owns the rows: their codes, scores, gradients and order. Only sums and splits come out."""
+
+    bins: tuple[ColumnBins, ...]
+    grower: Grower
+
+    def set_scores(self, scores: np.ndarray) -> None:
+        """Start from these, which broadcast to (rows x outputs)."""
+
+    def evaluate(self) -> Totals:
+        """Take every row's loss, gradient and curvature."""
+
+    def grow(self, first_output: int, sample_key: int, sample_threshold: int) -> None:
+        """Grow the grower's new tree on the rows whose hash is below the threshold, and add it to all scores."""
+
+    def validation_scores(self) -> np.ndarray:
+        """A copy of the validation rows' raw scores, rows x outputs."""

@@ -1,0 +1,39 @@
+"""The round loop."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stagewise.boosting.holder import Holder, Totals
+from stagewise.losses import Loss
+from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.trees.tree import Tree
+
+
+class Round(NamedTuple):
+    trees: tuple[Tree, ...]
+    totals: Totals  # after adding them
+
+
+def boost(holder: Holder, loss: Loss, subsample: float, seed: int) -> Iterator[Round]:
+    """Yield round after round, from the holder's present scores, for as long as the caller wants."""
+    grower, (gradient_factor, hessian_factor) = holder.grower, loss.newton_factors
+    width, threshold = grower.settings.n_outputs, round(subsample * HASH_RANGE)
+    totals = _finite(holder.evaluate(), 0)
+    for index in itertools.count():
+        key, trees = mix(seed, index), []
+        magnitudes = [(each * gradient_factor, curvature * hessian_factor) for each, curvature in totals.magnitudes]
+        for first in range(0, loss.n_outputs, width):
+            grower.start_tree(key, first, magnitudes[first : first + width])
+            holder.grow(first, mix(key, -2), threshold)
+            trees.append(grower.finished_tree(first))
+        totals = _finite(holder.evaluate(), index + 1)
+        yield Round(tuple(trees), totals)
+
+
+def _finite(totals: Totals, n_rounds: int) -> Totals:
+    if not math.isfinite(totals.training_loss + sum(map(sum, totals.magnitudes))):
+        advice = "Lower learning_rate." if n_rounds else "Check init and the loss."
+        raise ValueError(f"The loss or its gradient is not finite after {n_rounds} rounds. {advice}")
+    return totals

@@ -1,0 +1,48 @@
+"""A progress bar that appears once a fit turns out to be long."""
+
+import sys
+import time
+from typing import Any, Self
+
+_QUIET_SECONDS = 2.0
+
+
+class ProgressBar:
+    """`verbose` True shows it at once, False never, and None after two seconds on a terminal or in a notebook."""
+
+    def __init__(self, n_rounds: int, verbose: bool | None) -> None:
+        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        delay = 0.0 if verbose else _QUIET_SECONDS if verbose is None and is_watched else float("inf")
+        self._n_rounds, self._due = n_rounds, time.monotonic() + delay
+        self._is_transient = not verbose
+        self._display: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._display is not None:
+            self._display.stop()
+
+    def update(self, n_done: int, scores: dict[str, float]) -> None:
+        if time.monotonic() < self._due:
+            return
+        if self._display is None:
+            self._start()
+        text = "  ".join(f"{name.replace('_', ' ')} {score:.5g}" for name, score in scores.items())
+        self._display.update(self._task, completed=n_done, description=text)
+
+    def _start(self) -> None:
+        from rich import console, progress
+
+        self._display = progress.Progress(
+            progress.BarColumn(bar_width=20),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(),
+            "{task.description}",
+            console=console.Console(stderr=True),
+            transient=self._is_transient,
+            redirect_stdout=False,
+        )
+        self._task = self._display.add_task("", total=self._n_rounds)
+        self._display.start()

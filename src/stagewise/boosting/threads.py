@@ -1,0 +1,147 @@
+"""The holder for `device="cpu"`: scores and gradients in memory, worked on by the thread team."""
+
+import numpy as np
+
+from stagewise.boosting.holder import Targets, Totals
+from stagewise.data.codes import Codes
+from stagewise.losses import Loss
+from stagewise.losses.compiled import CompiledLoss, LossRows
+from stagewise.runtime import sums
+from stagewise.runtime.intrinsics import clear, invoke, lesser, pointer_of
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Span, Struct, Structs, zeros
+from stagewise.runtime.sums import TALLY_LENGTH, Addition
+from stagewise.runtime.team import Crew, Team, run_tasks
+from stagewise.trees.grower import TreeSettings
+from stagewise.trees.local import LocalShards, Tuning
+
+_TILE_ROWS = 512
+_TRAINING_LOSS, _VALIDATION_LOSS, _FIRST_MAGNITUDE = range(3)
+
+
+class _Desk(Struct):
+    """One thread's buffers."""
+
+    rows: LossRows
+    addition: Addition
+    tallies: Span[int]
+
+
+class _Evaluation(Struct):
+    crew: Crew
+    desks: Span[_Desk]
+    n_training: int
+    n_training_tiles: int
+    n_tiles: int
+    weights: Span[float]  # empty if all are 1
+    given_values: Span[float]  # from a loss that is not compiled
+    totals: Span[float]
+    fill_terms: int
+    add_block: int
+    evaluate_tile: int
+
+
+class ThreadHolder:
+    def __init__(
+        self, codes: Codes, targets: Targets, loss: Loss, settings: TreeSettings, team: Team, tuning: Tuning
+    ) -> None:
+        self._shards = LocalShards(codes, targets.n_training, settings, team, tuning)
+        self.bins, self.grower = codes.bins, self._shards.grower
+        self._team, self._loss, self._targets = team, loss, targets
+        shape, n_totals = (loss.n_outputs, codes.n_rows), _FIRST_MAGNITUDE + 2 * loss.n_outputs
+        self._scores, self._gradients, self._curvatures = (zeros(shape, np.float64) for _ in range(3))
+        held = self._shards.held
+        held.assign(scores=self._scores, gradients=self._gradients, hessians=self._curvatures)
+        held.gradient_factor, held.hessian_factor = loss.newton_factors
+
+        # A subclass that replaces `terms` is called in Python like any other loss of the user's.
+        compiled = loss if isinstance(loss, CompiledLoss) and type(loss).terms is CompiledLoss.terms else None
+        self._values, self._totals = np.empty(0 if compiled else codes.n_rows), np.empty(n_totals)
+        n_training_tiles = -(-targets.n_training // _TILE_ROWS)
+        self._evaluation = _Evaluation(
+            crew=team.crew,
+            desks=Structs([self._make_desk() for _ in range(team.size)]),
+            n_training=targets.n_training,
+            n_training_tiles=n_training_tiles,
+            n_tiles=n_training_tiles + -(-(codes.n_rows - targets.n_training) // _TILE_ROWS),
+            weights=np.empty(0) if targets.weights is None else targets.weights,
+            given_values=self._values,
+            totals=self._totals,
+            fill_terms=compiled.kernel if compiled else 0,
+            add_block=sums.add_block,
+            evaluate_tile=_evaluate_tile,
+        )
+
+    def _make_desk(self) -> _Desk:
+        rows = LossRows(
+            n_outputs=self._loss.n_outputs,
+            targets=self._targets.y,
+            scores=self._scores,
+            gradients=self._gradients,
+            curvatures=self._curvatures,
+            values=zeros(_TILE_ROWS, np.float64),
+            spare=zeros(_TILE_ROWS, np.float64),
+        )
+        return _Desk(rows=rows, addition=Addition(), tallies=zeros((len(self._totals), TALLY_LENGTH), np.int64))
+
+    def set_scores(self, scores: np.ndarray) -> None:
+        self._scores.T[:] = scores
+
+    def evaluate(self) -> Totals:
+        if len(self._values):
+            raw = self._scores[0].copy() if len(self._scores) == 1 else self._scores.T.copy()
+            self._values[:], gradients, curvatures = self._loss.terms(self._targets.y, raw)
+            self._gradients[:], self._curvatures[:] = np.transpose(gradients), np.transpose(curvatures)
+            if (self._curvatures < 0).any():
+                raise ValueError(f"The loss {self._loss!r} gave a negative curvature.")
+        self._team.wake()
+        _evaluate.call(self._evaluation.address)
+        training, validation, *magnitudes = self._totals.tolist()
+        return Totals(training, validation, list(zip(magnitudes[::2], magnitudes[1::2], strict=True)))
+
+    def grow(self, first_output: int, sample_key: int, sample_threshold: int) -> None:
+        held = self._shards.held
+        held.first_output, held.sample_key, held.sample_threshold = first_output, sample_key, sample_threshold
+        self._shards.grow()
+
+    def validation_scores(self) -> np.ndarray:
+        return self._scores[:, self._targets.n_training :].T.copy()
+
+
+@inline
+def _weigh_and_add(job: _Evaluation, desk: _Desk, values: Span[float], start: int, total: int) -> None:
+    if len(job.weights):
+        weights = job.weights[start:]
+        for row in range(len(values)):
+            values[row] *= weights[row]
+    desk.addition.values, desk.addition.tally = values, desk.tallies[total * TALLY_LENGTH :]
+    invoke(job.add_block, desk.addition, int(total >= _FIRST_MAGNITUDE))
+
+
+@kernel
+def _evaluate_tile(job: _Evaluation, tile: int, thread: int) -> None:
+    desk = job.desks[thread]
+    rows, is_training = desk.rows, tile < job.n_training_tiles
+    start = tile * _TILE_ROWS if is_training else job.n_training + (tile - job.n_training_tiles) * _TILE_ROWS
+    n_rows = lesser(_TILE_ROWS, (job.n_training if is_training else len(rows.targets)) - start)
+    values = rows.values if job.fill_terms else job.given_values[start:]
+    if job.fill_terms:
+        invoke(job.fill_terms, rows, start, start + n_rows)
+    _weigh_and_add(job, desk, values[:n_rows], start, _TRAINING_LOSS if is_training else _VALIDATION_LOSS)
+    for turn in range(2 * rows.n_outputs * is_training):
+        terms = (rows.curvatures if turn & 1 else rows.gradients)[(turn >> 1) * len(rows.targets) + start :]
+        _weigh_and_add(job, desk, terms[:n_rows], start, _FIRST_MAGNITUDE + turn)
+
+
+@kernel
+def _evaluate(job: _Evaluation) -> None:
+    run_tasks(job.crew, job.evaluate_tile, pointer_of(job), job.n_tiles)
+    merged = job.desks[0].tallies
+    for thread in range(1, len(job.desks)):
+        tallies = job.desks[thread].tallies
+        for index in range(len(merged)):
+            merged[index] += tallies[index]
+        clear(tallies)
+    for index in range(len(job.totals)):
+        job.totals[index] = sums.total(merged[index * TALLY_LENGTH :])
+    clear(merged)

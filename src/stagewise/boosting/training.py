@@ -1,0 +1,97 @@
+"""One fit, from tables to a model."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stagewise.boosting.holder import Holder, Targets
+from stagewise.boosting.loop import boost
+from stagewise.boosting.progress import ProgressBar
+from stagewise.boosting.stopping import History
+from stagewise.boosting.threads import ThreadHolder
+from stagewise.data.codes import bin_and_code
+from stagewise.data.schema import Schema
+from stagewise.data.table import Table
+from stagewise.losses import Loss
+from stagewise.model.model import Model
+from stagewise.runtime.sums import order_free_sum
+from stagewise.runtime.team import Team, count_threads
+from stagewise.trees.grower import TreeSettings
+from stagewise.trees.local import Tuning
+from stagewise.trees.tree import Tree
+
+_VALUES_PER_THREAD = 4096  # rows x columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """The rows to learn from. Bins come from the first table; a second one holds validation rows."""
+
+    schema: Schema
+    tables: Sequence[Table]
+    rows: np.ndarray | None  # if validation rows come from the one table: its rows in the order of `targets`
+    targets: Targets
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    loss: Loss
+    trees: TreeSettings
+    n_rounds: int
+    init: np.ndarray | None = None  # None for the best constant
+    max_bins: int = 255
+    subsample: float = 1.0
+    patience: int | None = None
+    seed: int = 0
+    n_jobs: int | None = None
+    verbose: bool | None = False
+    device: str = "cpu"
+    tuning: Tuning = field(default_factory=Tuning)
+
+
+Scorer = Callable[[Model, History, np.ndarray], float]  # given the validation rows' raw scores
+Watcher = Callable[[Model, History], bool]  # True stops the fit
+
+
+def train(
+    problem: Problem, plan: Plan, scorer: Scorer | None = None, watcher: Watcher | None = None
+) -> tuple[Model, History]:
+    targets, loss, history = problem.targets, plan.loss, History(plan.patience)
+    init = np.array(loss.best_constant(*targets.training) if plan.init is None else plan.init, np.float64, ndmin=1)
+    training_weight, validation_weight = _total_weight(*targets.training), _total_weight(*targets.validation)
+    rounds: list[tuple[Tree, ...]] = []
+
+    with ProgressBar(plan.n_rounds, plan.verbose) as bar, _hold(problem, plan) as holder:
+
+        def model(n_rounds: int) -> Model:
+            return Model(problem.schema, holder.bins, loss, init, tuple(rounds[:n_rounds]))
+
+        holder.set_scores(init)
+        for trees, totals in boost(holder, loss, plan.subsample, plan.seed):
+            rounds.append(trees)
+            scores = {"training_loss": totals.training_loss / training_weight}
+            if targets.has_validation:
+                scores["validation_loss"] = totals.validation_loss / validation_weight
+            if scorer:
+                scores["validation_score"] = scorer(model(len(rounds)), history, holder.validation_scores())
+            history.add(**scores)
+            bar.update(len(rounds), scores)
+            is_told_to_stop = watcher is not None and watcher(model(len(rounds)), history)
+            if is_told_to_stop or history.has_stalled or len(rounds) == plan.n_rounds:
+                break
+        return model(history.n_kept), history
+
+
+@contextlib.contextmanager
+def _hold(problem: Problem, plan: Plan) -> Iterator[Holder]:
+    n_useful = problem.targets.n_training * len(problem.schema) // _VALUES_PER_THREAD
+    with Team(min(count_threads(plan.n_jobs), n_useful) if n_useful > 1 else 1) as team:
+        codes = bin_and_code(problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows, team)
+        codes = codes if problem.rows is None else codes.take(problem.rows)
+        yield ThreadHolder(codes, problem.targets, plan.loss, plan.trees, team, plan.tuning)
+
+
+def _total_weight(y: np.ndarray, weights: np.ndarray | None) -> float:
+    return len(y) if weights is None else order_free_sum(weights)

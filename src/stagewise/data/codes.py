@@ -1,0 +1,157 @@
+"""The training table as codes: learning the bins and coding every row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stagewise.data.binning import (
+    MAX_BINS,
+    SAMPLE_ROWS,
+    ColumnBins,
+    category_bins,
+    count_levels,
+    number_bins,
+    sample_rows,
+)
+from stagewise.data.coding import TILE, Tile, code_tile, make_coder, make_tiles
+from stagewise.data.schema import Schema
+from stagewise.data.table import Table
+from stagewise.runtime.intrinsics import copy, invoke, lesser
+from stagewise.runtime.jit import kernel
+from stagewise.runtime.memory import Span, Struct, Structs, UInt8, UInt16
+from stagewise.runtime.team import Team
+
+BYTE_CODES = 256
+_ROWS_PER_TASK = 4 * TILE
+_VALUES_PER_CALL = 1 << 26  # then back to Python, for Ctrl-C
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Codes by column: in `narrow` (uint8), or in `wide` (uint16) for a category with many levels."""
+
+    bins: tuple[ColumnBins, ...]
+    narrow: np.ndarray
+    wide: np.ndarray
+    is_wide: np.ndarray
+    position: np.ndarray  # of each column, within `narrow` or `wide`
+
+    @property
+    def n_rows(self) -> int:
+        return self.narrow.shape[1]
+
+    def column(self, index: int) -> np.ndarray:
+        return (self.wide if self.is_wide[index] else self.narrow)[self.position[index]]
+
+    def take(self, rows: np.ndarray) -> "Codes":
+        return replace(self, narrow=self.narrow.take(rows, axis=1), wide=self.wide.take(rows, axis=1))
+
+
+def bin_and_code(schema: Schema, tables: Sequence[Table], max_bins: int, min_level_rows: int, team: Team) -> Codes:
+    """Learn bins from the first table, and code the rows of all the tables, one after the other."""
+    training, sampled = tables[0], sample_rows(tables[0].n_rows)
+
+    def learn(index: int, rows: np.ndarray | slice = sampled) -> tuple[ColumnBins, np.ndarray | None]:
+        column = training.column(index)
+        if schema.columns[index].is_category:
+            return category_bins(count_levels(column, len(schema.columns[index].labels)), min_level_rows), None
+        # NumPy's vector sorts are for floats and wide integers.
+        return number_bins(np.sort(column[rows].astype(np.result_type(column, np.float32), copy=False)), max_bins)
+
+    bins, distinct = map(list, zip(*team.map(learn, range(len(schema))), strict=True))
+    is_wide = np.array([column.n_codes > BYTE_CODES for column in bins])
+    n_rows = sum(table.n_rows for table in tables)
+    codes = Codes(
+        tuple(bins),
+        np.empty((np.count_nonzero(~is_wide), n_rows), np.uint8),
+        np.empty((np.count_nonzero(is_wide), n_rows), np.uint16),
+        is_wide,
+        np.where(is_wide, np.cumsum(is_wide), np.cumsum(~is_wide)) - 1,
+    )
+    every_column = range(len(schema))
+    unsampled = _code_rows(codes, training, 0, every_column, team, distinct if training.n_rows > SAMPLE_ROWS else ())
+    if len(unsampled):  # these columns have few values, and the sample missed some: look at every row
+        for index, (relearned, _) in zip(unsampled, team.map(lambda i: learn(i, slice(None)), unsampled), strict=True):
+            bins[index] = relearned
+        codes = replace(codes, bins=tuple(bins))
+        _code_rows(codes, training, 0, unsampled, team)
+    first_row = training.n_rows
+    for table in tables[1:]:
+        _code_rows(codes, table, first_row, every_column, team)
+        first_row += table.n_rows
+    return codes
+
+
+class _Target(Struct):
+    column: int
+    start: int  # of the table's first row, in `narrow` or `wide`
+    is_wide: bool
+    expected_start: int  # in `expected`, or -1
+    met_unexpected: bool
+
+
+class _Job(Struct):
+    tiles: Span[Tile]
+    code_tile: int
+    targets: Span[_Target]
+    narrow: Span[UInt8]
+    wide: Span[UInt16]
+    expected: Span[float]  # by code: the one value that the sample had in that bin
+    first_row: int
+    n_rows: int
+
+
+def _code_rows(
+    codes: Codes,
+    table: Table,
+    first_row: int,
+    columns: Sequence[int],
+    team: Team,
+    distinct: Sequence[np.ndarray | None] = (),
+) -> list[int]:
+    """Code these columns of `table`. Return those with a value that is not among their `distinct` ones."""
+    targets = np.zeros(len(columns), _Target.dtype)
+    targets["column"], targets["is_wide"], targets["expected_start"] = columns, codes.is_wide[columns], -1
+    targets["start"] = codes.position[columns] * codes.n_rows + first_row
+    checked = {index: values for index, values in enumerate(distinct) if values is not None}
+    expected = np.full((len(checked), MAX_BINS + 1), np.nan)
+    for place, (index, values) in enumerate(checked.items()):
+        expected[place, 1 : len(values) + 1] = values
+        targets["expected_start"][index] = place * (MAX_BINS + 1)
+    job = _Job(
+        tiles=Structs(make_tiles(make_coder(codes.bins), table, team.size)),
+        code_tile=code_tile,
+        targets=targets,
+        narrow=codes.narrow,
+        wide=codes.wide,
+        expected=expected,
+        n_rows=table.n_rows,
+    )
+    n_tasks = max(_VALUES_PER_CALL // (_ROWS_PER_TASK * len(columns)), team.size)
+    for start in range(0, table.n_rows, n_tasks * _ROWS_PER_TASK):
+        job.first_row = start
+        team.run(_code_block, job, min(n_tasks, -(-(table.n_rows - start) // _ROWS_PER_TASK)))
+    return targets["column"][targets["met_unexpected"]].tolist()
+
+
+@kernel
+def _code_block(job: _Job, task: int, thread: int) -> None:
+    tile, first = job.tiles[thread], job.first_row + task * _ROWS_PER_TASK
+    codes, values = tile.codes, tile.values
+    for start in range(first, lesser(first + _ROWS_PER_TASK, job.n_rows), TILE):
+        n_rows = lesser(TILE, job.n_rows - start)
+        for index in range(len(job.targets)):
+            target = job.targets[index]
+            invoke(job.code_tile, tile, target.column, start, n_rows)
+            if target.is_wide:
+                copy(codes[:n_rows], job.wide[target.start + start :])
+                continue
+            narrow = job.narrow[target.start + start :]
+            for row in range(n_rows):
+                narrow[row] = codes[row]
+            if target.expected_start >= 0:
+                expected = job.expected[target.expected_start :]
+                for row in range(n_rows):
+                    if values[row] != expected[codes[row]] and codes[row]:
+                        target.met_unexpected = True

@@ -1,0 +1,131 @@
+"""Turning a tile of a column's values into codes, for fitting and for prediction alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from stagewise.data.binning import ColumnBins
+from stagewise.data.table import TABLE_DTYPES, Table
+from stagewise.runtime.intrinsics import count_below
+from stagewise.runtime.jit import kernel
+from stagewise.runtime.lowering import F64, I64, SpanType, primitive
+from stagewise.runtime.memory import Span, Struct, UInt16, zeros
+
+TILE = 256  # rows coded at a time: the cache lines of a C-ordered table then serve the next columns too
+_FAN = 16  # a search compares with every 16th edge at once, then with the 16 edges between two of those
+_DTYPES = sorted(TABLE_DTYPES, key=str)
+
+
+class Source(Struct):
+    """Where a column's values lie."""
+
+    start: int
+    stride: int
+    number_type: int
+
+
+class Lookup(Struct):
+    """Where a column's edges or level codes lie in its coder."""
+
+    start: int
+    is_category: bool
+    has_pivots: bool
+
+
+class Coder(Struct):
+    lookups: Span[Lookup]
+    edges: Span[float]
+    level_codes: Span[UInt16]
+
+
+class Tile(Struct):
+    """One thread's buffers for `code_tile`."""
+
+    coder: Coder
+    sources: Span[Source]
+    values: Span[float]
+    codes: Span[UInt16]
+
+
+def make_coder(bins: Sequence[ColumnBins]) -> Coder:
+    lookups = np.zeros(len(bins), Lookup.dtype)
+    lengths = np.array([len(column.table) for column in bins])
+    is_category = lookups["is_category"] = np.array([column.is_category for column in bins])
+    has_pivots = lookups["has_pivots"] = ~is_category & (lengths > _FAN)
+    n_edges = np.where(is_category, 0, _FAN + has_pivots * (lengths // _FAN + 1) * _FAN)
+    n_levels = lengths * is_category
+    lookups["start"] = np.where(is_category, np.cumsum(n_levels) - n_levels, np.cumsum(n_edges) - n_edges)
+    edges, level_codes = zeros(int(n_edges.sum()), np.float64), np.zeros(n_levels.sum(), np.uint16)
+    edges[:] = np.inf
+    for column, (start, category, pivoted) in zip(bins, lookups.tolist(), strict=True):
+        first = start + _FAN * pivoted
+        (level_codes if category else edges)[first : first + len(column.table)] = column.table
+        if pivoted:
+            pivots = column.table[_FAN - 1 :: _FAN]
+            edges[start : start + len(pivots)] = pivots
+    return Coder(lookups=lookups, edges=edges, level_codes=level_codes)
+
+
+def make_tiles(coder: Coder, table: Table, n_threads: int) -> list[Tile]:
+    """Buffers that read `table`, which the caller keeps alive."""
+    if isinstance(table.values, list):
+        described = [(each.ctypes.data, each.strides[0], _DTYPES.index(each.dtype)) for each in table.values]
+        sources = np.array(described, Source.dtype)
+    else:
+        block, sources = table.values, np.empty(table.values.shape[1], Source.dtype)
+        sources["start"] = block.ctypes.data + np.arange(len(sources)) * block.strides[1]
+        sources["stride"], sources["number_type"] = block.strides[0], _DTYPES.index(block.dtype)
+    return [
+        Tile(coder=coder, sources=sources, values=zeros(TILE, np.float64), codes=zeros(TILE, np.uint16))
+        for _ in range(n_threads)
+    ]
+
+
+def _read_values(start: int, stride: int, number_type: int, values: Span[float]) -> None:
+    """Fill `values` from memory of any number type. One loop a type, emitted directly to compile quickly."""
+
+
+@primitive(
+    _read_values,
+    *[types.Integer] * 3,
+    SpanType,
+    result=lambda *kinds: types.void(*[types.int64] * 3, kinds[3]),
+)
+def _emit_reads(builder: ir.IRBuilder, kinds: Any, start: Any, stride: Any, number_type: Any, span: Any) -> None:
+    values = builder.bitcast(builder.extract_value(span, 0), F64.as_pointer())
+    for number, dtype in enumerate(_DTYPES):
+        stored = {"float64": F64, "float32": ir.FloatType()}.get(dtype.name) or ir.IntType(8 * dtype.itemsize)
+        widen = {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)
+        with (
+            builder.if_then(builder.icmp_signed("==", number_type, I64(number))),
+            cgutils.for_range(builder, builder.extract_value(span, 1)) as loop,
+        ):
+            address = builder.inttoptr(builder.add(start, builder.mul(loop.index, stride)), stored.as_pointer())
+            builder.store(widen(builder.load(address), F64), builder.gep(values, [loop.index]))
+
+
+@kernel
+def code_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
+    source, lookup = tile.sources[column], tile.coder.lookups[column]
+    values, codes = tile.values[:n_rows], tile.codes
+    _read_values(source.start + first_row * source.stride, source.stride, source.number_type, values)
+    if lookup.is_category:
+        level_codes = tile.coder.level_codes[lookup.start :]
+        for row in range(n_rows):
+            codes[row] = level_codes[int(values[row])]
+        return
+    edges = tile.coder.edges[lookup.start :]
+    if lookup.has_pivots:
+        for row in range(n_rows):  # apart from the second step, so that more rows are in flight
+            codes[row] = count_below(edges, values[row]) * _FAN
+        for row in range(n_rows):
+            value, passed = values[row], codes[row]
+            codes[row] = passed + count_below(edges[_FAN + passed :], value) + (value == value)
+    else:
+        for row in range(n_rows):
+            value = values[row]
+            codes[row] = count_below(edges, value) + (value == value)

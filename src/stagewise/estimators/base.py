@@ -1,0 +1,162 @@
+"""What the boosting estimators share: `fit`, and raw scores."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import NotFittedError
+
+from stagewise.boosting.stopping import History
+from stagewise.boosting.training import Scorer, Watcher, train
+from stagewise.data.schema import Schema, count_rows, learn_schema
+from stagewise.estimators.domains import check_parameters
+from stagewise.estimators.parameters import BoostingParameters
+from stagewise.estimators.problem import Rows, make_problem
+from stagewise.estimators.resolve import make_plan, resolve
+from stagewise.estimators.targets import Labelled, read_labelled
+from stagewise.losses import Loss
+from stagewise.model.model import Model
+
+
+class BaseGBM(BoostingParameters, BaseEstimator):
+    params_: dict[str, Any]
+    _model: Model
+    _known_scores: tuple[Any, np.ndarray] | None = None  # while a scorer runs: the validation table's
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Learn from the table `X`. `X_val` and `y_val` are scored after every round, and never learned from."""
+        check_parameters(self)
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("X_val and y_val must be given together, and sample_weight_val only with them.")
+        # Only a finished fit is copied back, so a failed one leaves this estimator as it was.
+        draft = copy.copy(self)
+        parts = [read_labelled(y, sample_weight, count_rows(X))]
+        if X_val is not None:
+            parts.append(read_labelled(y_val, sample_weight_val, count_rows(X_val), "_val"))
+        if not len(parts[0].y):
+            learn_schema(X)  # raises the error for an empty table
+        loss, parts = draft._read_targets(parts, y)
+        for part in parts:
+            part.refuse(~loss.is_valid_target(part.y), f"values that {loss!r} does not take")
+        schema, table = learn_schema(
+            X,
+            categorical_features=self.categorical_features,
+            handle_unknown=self.handle_unknown,
+            rows=parts[0].rows,
+        )
+        validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
+        draft._train(schema, loss, Rows(X, table, parts[0]), validation)
+        vars(self).update(vars(draft))
+        return self
+
+    def _read_targets(self, parts: list[Labelled], given_y: Any) -> tuple[Loss, list[Labelled]]:
+        """The loss; and the training and validation targets as numbers, under their final weights."""
+        raise NotImplementedError
+
+    def _read_validation(self, schema: Schema, X_val: Any, labelled: Labelled) -> Rows:
+        if not len(labelled.y):
+            raise ValueError("X_val is empty: it has no rows.")
+        try:
+            table = schema.read(X_val, type(self).__name__)
+        except ValueError as error:
+            raise ValueError(f"X_val does not match X. {error}") from None
+        return Rows(X_val, table if labelled.rows is None else table.take(labelled.rows), labelled)
+
+    def _train(self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None) -> None:
+        given = {each.name: getattr(self, each.name) for each in fields(self)}
+        self.params_ = resolved = resolve(given, schema, training.table.n_rows, validation is not None)
+        plan = make_plan(given, resolved, schema, loss)
+        problem, validation_table = make_problem(
+            schema, training, validation, resolved["cv"], plan.seed, is_classifier(self)
+        )
+        scorer = None
+        if resolved["scoring"] != "loss":
+            scorer = self._make_scorer(validation_table(), *problem.targets.validation)
+        self._take(*train(problem, plan, scorer, self._make_watcher() if self.callbacks else None))
+
+    def _take(self, model: Model, history: History) -> Self:
+        """Become the fitted form of `model`."""
+        self._model, self.schema_, self.n_features_in_ = model, model.schema, len(model.schema)
+        self.n_iter_, self.history_ = len(model.rounds), history.curves()
+        curve = self.history_.get("validation_score", self.history_.get("validation_loss", ()))
+        self.validation_score_ = float(curve[self.n_iter_ - 1]) if len(curve) >= self.n_iter_ else None
+        init = model.init.tolist()
+        self.params_ = self.params_ | {"loss": model.loss, "init": init if len(init) > 1 else init[0]}
+        return self
+
+    def _make_scorer(self, X_val: Any, y_val: np.ndarray, weights: np.ndarray | None) -> Scorer:
+        from sklearn.metrics import check_scoring
+
+        scorer, y_val = check_scoring(self, self.scoring), self._as_given(y_val)
+        weighting = {} if weights is None or weights.min() == weights.max() else {"sample_weight": weights}
+
+        def score(model: Model, history: History, raw: np.ndarray) -> float:
+            so_far = copy.copy(self)._take(model, history)
+            so_far._known_scores = X_val, raw
+            return float(scorer(so_far, X_val, y_val, **weighting))
+
+        return score
+
+    def _as_given(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def _make_watcher(self) -> Watcher:
+        def watch(model: Model, history: History) -> bool:
+            so_far = copy.copy(self)._take(model, history)
+            answers = [callback(so_far.n_iter_, so_far.history_, so_far) for callback in self.callbacks]
+            return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+
+        return watch
+
+    def _fitted(self) -> Model:
+        try:
+            return self._model
+        except AttributeError:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
+
+    def _scores(self, X: Any) -> np.ndarray:
+        model = self._fitted()
+        if self._known_scores is not None and X is self._known_scores[0]:
+            return self._known_scores[1].copy()
+        return model.predictor.scores(model.schema.read(X, type(self).__name__), self.n_jobs)
+
+    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
+        model = self._fitted()
+        return model.staged_scores(model.schema.read(X, type(self).__name__), self.n_jobs)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches: rows x rounds, and x classes if there are over two."""
+        model = self._fitted()
+        leaves = model.predictor.leaves(model.schema.read(X, type(self).__name__), self.n_jobs).T
+        return leaves.reshape(len(leaves), self.n_iter_, len(model.rounds[0])) if len(model.rounds[0]) > 1 else leaves
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return self._fitted().gain_shares()
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = [column.name for column in self._fitted().schema]
+        if not all(isinstance(name, str) for name in names):
+            raise AttributeError("feature_names_in_ exists only if every column of X was named with a string.")
+        return np.array(names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,183 @@
+"""The parameters that the boosting estimators share."""
+
+import textwrap
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stagewise.data.binning import MAX_BINS
+from stagewise.estimators.domains import (
+    FINITE,
+    NONZERO,
+    NOT_NEGATIVE,
+    NOTHING,
+    POSITIVE,
+    SHARE,
+    SWITCH,
+    Domain,
+    describe_parameters,
+    instance,
+    integer,
+    names,
+    parameter,
+)
+from stagewise.losses import Loss
+
+Documented = TypeVar("Documented", bound=type)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BoostingParameters:
+    loss: Any = parameter(
+        "auto",
+        names("squared_error", "log_loss") | instance("an object from stagewise.losses", Loss),
+        "What to minimise. Auto: squared error for a regressor, log loss for a classifier.",
+    )
+    init: Any = parameter(
+        "auto",
+        FINITE | instance("a number for each class", Collection),
+        "The raw score before the first round. Auto: the best constant.",
+    )
+    n_estimators: Any = parameter(
+        "auto",
+        integer(1),
+        "Rounds. An integer trains exactly that many on all rows. Auto: up to 1,000, stopping early; "
+        "100 without early stopping.",
+    )
+    learning_rate: Any = parameter("auto", POSITIVE, "The share of each tree's step that is taken. Auto: 0.1.")
+    step: Any = parameter("auto", names("newton"), "How a leaf's value is found. Auto: a Newton step.")
+    early_stopping: Any = parameter(
+        "auto",
+        SWITCH,
+        "Stop when the validation score stalls, and keep the best round. Auto: only if n_estimators is auto "
+        "and there are X_val or at least 50 rows.",
+    )
+    n_iter_no_change: Any = parameter(
+        "auto", integer(1), "Rounds without a better validation score that end the fit. Auto: 20."
+    )
+    scoring: Any = parameter(
+        "auto",
+        Domain(
+            '"loss", a scikit-learn scorer or its name',
+            lambda value: isinstance(value, str) or callable(value),
+        ),
+        "What early stopping follows; a scorer is higher when better. Auto: the loss.",
+    )
+    cv: Any = parameter(
+        "auto",
+        integer(2)
+        | Domain("a scikit-learn splitter", lambda value: hasattr(value, "get_n_splits"))
+        | instance("a list of splits", list, tuple),
+        "Without X_val, early stopping validates on the last split. A count gives shuffled folds, stratified "
+        "for a classifier. Auto: 5.",
+    )
+    growth: Any = parameter(
+        "auto",
+        names("leafwise", "depthwise"),
+        "Split the leaf with the highest gain next, or finish a level first. Auto: leafwise.",
+    )
+    max_leaf_nodes: Any = parameter(
+        "auto", integer(2) | NOTHING, "Leaves in a tree. Auto: 31, or no limit for depthwise growth."
+    )
+    max_depth: Any = parameter(
+        "auto",
+        integer(1) | NOTHING,
+        "Splits on the way to a leaf. Auto: no limit, or 6 for depthwise growth if max_leaf_nodes is auto.",
+    )
+    min_samples_leaf: Any = parameter(
+        "auto",
+        integer(1),
+        "Rows in a leaf, whatever their weights. Auto: 20; if n_estimators is auto, at most a twentieth of the rows.",
+    )
+    min_child_weight: Any = parameter("auto", NOT_NEGATIVE, "The least sum of hessians in a leaf. Auto: 0.001.")
+    min_split_gain: Any = parameter(
+        "auto",
+        NOT_NEGATIVE,
+        "A split must raise the sum of G²/(H + L2) over leaves by more than this. Auto: 0.",
+    )
+    max_delta_step: Any = parameter(
+        "auto",
+        POSITIVE | NOTHING,
+        "A bound on a leaf's step, before the learning rate; splits are scored under it. Auto: splits are "
+        "scored without one, and log-loss steps are then clipped to 20.",
+    )
+    l2_regularization: Any = parameter("auto", NOT_NEGATIVE, "Added to a leaf's sum of hessians. Auto: 0.")
+    l1_regularization: Any = parameter(
+        "auto", NOT_NEGATIVE, "Moves a leaf's sum of gradients toward 0 by this much. Auto: 0."
+    )
+    subsample: Any = parameter("auto", SHARE, "Each row's chance of being used in a round. Auto: 1.")
+    sampling: Any = parameter("auto", names("uniform"), "How those rows are drawn. Auto: uniformly.")
+    subsample_features: Any = parameter("auto", SHARE, "The share of the columns drawn for each round. Auto: 1.")
+    max_features: Any = parameter("auto", SHARE, "The share of the round's columns drawn for each split. Auto: 1.")
+    max_bins: Any = parameter(
+        "auto", integer(2, MAX_BINS), "Bins for a numeric column; its gaps get one more. Auto: 255."
+    )
+    categorical_features: Any = parameter(
+        "auto",
+        instance("names, positions or a mask", Collection),
+        "Columns to read as categories, besides those that hold text or are declared so.",
+    )
+    handle_unknown: Any = parameter(
+        "auto", names("ignore", "error"), "What to do with a label that training did not have. Auto: ignore."
+    )
+    monotonic_cst: Any = parameter(
+        None,
+        NOTHING | instance("a dict by column or a value for each column", Collection),
+        "1 where the raw score may only rise with a column, -1 where it may only fall, else 0.",
+    )
+    interaction_cst: Any = parameter(
+        None,
+        NOTHING | instance("groups of names or positions", Collection),
+        "The columns on a path through a tree all come from one group. Columns not listed form one more group.",
+    )
+    n_jobs: Any = parameter(
+        None, NOTHING | NONZERO, "The most threads to use. None or -1: all usable CPUs; -2: all but one."
+    )
+    random_state: Any = parameter(
+        0,
+        integer(0) | NOTHING | instance("a NumPy generator", np.random.RandomState, np.random.Generator),
+        "Seeds sampling and the validation split. None draws a seed, which params_ then shows.",
+    )
+    verbose: Any = parameter(
+        "auto",
+        SWITCH | integer(0),
+        "Show a progress bar. Auto: after two seconds, and only on a terminal or in a notebook.",
+    )
+    callbacks: Any = parameter(
+        None,
+        NOTHING
+        | Domain("a list of functions", lambda value: isinstance(value, list | tuple) and all(map(callable, value))),
+        "Each is called after every round as callback(round, history, model), and stops the fit by returning True.",
+    )
+    device: Any = parameter("auto", names("cpu"), "Where to train. Auto: the CPU.")
+
+
+def documented(estimator_class: Documented) -> Documented:
+    """Add the parameters and the fitted attributes to an estimator's docstring."""
+    entries = [
+        f"{name} : {words}; default {default}\n{textwrap.indent(textwrap.fill(meaning, 90), '    ')}"
+        for name, default, words, meaning in describe_parameters(estimator_class)
+    ]
+    estimator_class.__doc__ = "\n".join([f"{estimator_class.__doc__}\n", "Parameters", "-" * 10, *entries, _FITTED])
+    return estimator_class
+
+
+_FITTED = """
+Attributes
+----------
+schema_ : Schema
+    Each column's name, kind and labels.
+history_ : dict of arrays
+    "training_loss" after each round that ran; with validation rows "validation_loss", and with a
+    scorer "validation_score".
+n_iter_ : int
+    Rounds kept.
+validation_score_ : float or None
+    The kept model's validation loss, or its score under a scorer.
+feature_importances_ : array
+    Each column's share of the gain of all splits.
+params_ : dict
+    The parameters, with every "auto" resolved.
+"""

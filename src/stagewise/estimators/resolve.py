@@ -1,0 +1,122 @@
+"""From an estimator's parameters to a plan: every "auto" resolved, and every given value obeyed or refused."""
+
+from collections.abc import Collection
+from dataclasses import fields
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from stagewise.boosting.training import Plan
+from stagewise.data.schema import Schema
+from stagewise.estimators.domains import is_auto
+from stagewise.losses import Loss
+from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.trees.grower import TreeSettings
+
+_FEWEST_ROWS_TO_HOLD_OUT = 50
+_CONSTANTS = {
+    "learning_rate": 0.1,
+    "step": "newton",
+    "growth": "leafwise",
+    "min_child_weight": 1e-3,
+    "min_split_gain": 0.0,
+    "max_delta_step": None,
+    "l2_regularization": 0.0,
+    "l1_regularization": 0.0,
+    "subsample": 1.0,
+    "sampling": "uniform",
+    "subsample_features": 1.0,
+    "max_features": 1.0,
+    "max_bins": 255,
+    "handle_unknown": "ignore",
+    "device": "cpu",
+}
+
+
+def resolve(given: dict[str, Any], schema: Schema, n_rows: int, has_validation: bool) -> dict[str, Any]:
+    """The value that each parameter takes in this fit. None stands for a stopping parameter that plays no part."""
+    chooses = is_auto(given["n_estimators"])
+    can_validate = has_validation or n_rows >= _FEWEST_ROWS_TO_HOLD_OUT or not is_auto(given["cv"])
+    stops = chooses and can_validate if is_auto(given["early_stopping"]) else bool(given["early_stopping"])
+    if has_validation and not is_auto(given["cv"]):
+        raise ValueError("cv would be ignored, because X_val is given. Pass only one of them.")
+    for name in ("n_iter_no_change", "cv", *(() if has_validation else ("scoring",))):
+        if not stops and not is_auto(given[name]):
+            raise ValueError(f"{name} would be ignored, because this fit does not stop early. Set early_stopping=True.")
+
+    by_level = given["growth"] == "depthwise"
+    defaults = _CONSTANTS | {
+        "n_estimators": 1000 if stops else 100,
+        "early_stopping": stops,
+        "n_iter_no_change": 20 if stops else None,
+        "scoring": "loss",
+        "cv": 5 if stops and not has_validation else None,
+        "max_leaf_nodes": None if by_level else 31,
+        "max_depth": 6 if by_level and is_auto(given["max_leaf_nodes"]) else None,
+        "min_samples_leaf": min(max(n_rows // 20, 1), 20) if chooses else 20,
+        "categorical_features": [column.name for column in schema if column.is_category],
+        "verbose": None,
+    }
+    resolved = {name: defaults.get(name, value) if is_auto(value) else value for name, value in given.items()}
+    if not isinstance(given["random_state"], Integral):
+        resolved["random_state"] = int(np.random.default_rng(given["random_state"]).integers(HASH_RANGE))
+    return resolved
+
+
+def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, loss: Loss) -> Plan:
+    # NumPy's scalars become Python's, whose arithmetic neither overflows nor loses precision.
+    values = {name: value.item() if isinstance(value, np.generic) else value for name, value in resolved.items()}
+    trees = {each.name: values[each.name] for each in fields(TreeSettings) if each.name in values}
+    trees["monotonic_cst"] = _directions(values["monotonic_cst"], schema, loss)
+    trees["interaction_cst"] = _groups(values["interaction_cst"], schema)
+    return Plan(
+        loss=loss,
+        trees=TreeSettings(**trees, step_limit=loss.step_limit if is_auto(given["max_delta_step"]) else np.inf),
+        n_rounds=values["n_estimators"],
+        init=None if is_auto(values["init"]) else _initial_scores(values["init"], loss),
+        max_bins=values["max_bins"],
+        subsample=values["subsample"],
+        patience=values["n_iter_no_change"],
+        seed=mix(*divmod(values["random_state"] % HASH_RANGE**2, HASH_RANGE)),
+        n_jobs=values["n_jobs"],
+        verbose=None if values["verbose"] is None else bool(values["verbose"]),
+        device=values["device"],
+    )
+
+
+def _initial_scores(init: Any, loss: Loss) -> np.ndarray:
+    scores = np.asarray(init)
+    if scores.dtype.kind not in "iuf" or scores.shape not in ((), (loss.n_outputs,)) or not np.isfinite(scores).all():
+        raise ValueError(f"init must be one finite number, or {loss.n_outputs} of them, not {init!r}.")
+    return np.full(loss.n_outputs, scores, np.float64)
+
+
+def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...] | None:
+    if constraints is None:
+        return None
+    if not hasattr(constraints, "items"):
+        if len(constraints) != len(schema):
+            raise ValueError(f"monotonic_cst has {len(constraints)} values, but X has {len(schema)} columns.")
+        constraints = dict(enumerate(constraints))
+    directions = [0] * len(schema)
+    for key, direction in constraints.items():
+        position = schema.position(key, "monotonic_cst")
+        column = schema.columns[position]
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"monotonic_cst must be -1, 0 or 1 for column {column.name!r}, not {direction!r}.")
+        if direction and column.is_category:
+            raise ValueError(f"monotonic_cst names the category column {column.name!r}. Give it as numbers.")
+        directions[position] = int(direction)
+    if any(directions) and loss.n_outputs > 1:
+        raise ValueError("monotonic_cst has no meaning for more than two classes: their probabilities sum to 1.")
+    return tuple(directions)
+
+
+def _groups(constraints: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | None:
+    if constraints is None:
+        return None
+    if any(isinstance(group, str) or not isinstance(group, Collection) for group in constraints):
+        raise ValueError(f"interaction_cst must be a list of lists of columns, not {constraints!r}.")
+    groups = [tuple(schema.position(key, "interaction_cst") for key in group) for group in constraints]
+    return (*groups, tuple(set(range(len(schema))).difference(*groups)))

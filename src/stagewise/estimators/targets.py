@@ -1,0 +1,161 @@
+"""Reading targets and weights from any container, with errors that name the argument and the row."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from stagewise.data.names import show
+from stagewise.losses.compiled import weighted_mean
+
+# Gains are squares of sums of targets, and must stay within float64.
+LARGEST_TARGET, SMALLEST_TARGET = 1e100, 1e-100
+MAX_CLASSES = 10_000
+MAX_ROWS = 2_000_000_000
+
+
+class Labelled(NamedTuple):
+    """One table's targets and weights, without the rows of weight zero."""
+
+    name: str
+    y: np.ndarray
+    weights: np.ndarray | None
+    rows: np.ndarray | None  # their numbers in the table, or None for all
+
+    def refuse(self, is_bad: np.ndarray, problem: str) -> None:
+        if is_bad.any():
+            first = int(is_bad.argmax())
+            row, value = (
+                first if self.rows is None else self.rows[first],
+                self.y[first : first + 1].tolist()[0],
+            )
+            raise ValueError(f"{self.name} contains {problem}: the first is {value!r}, in row {row}.")
+
+    def reweighted(self, factors: np.ndarray, name: str) -> "Labelled":
+        weights = factors if self.weights is None else self.weights * factors
+        if weights.all():
+            return self._replace(weights=weights)
+        if not weights.any():
+            raise ValueError(f"{name} leaves no rows: every weight is zero.")
+        kept = np.flatnonzero(weights)
+        return Labelled(self.name, self.y[kept], weights[kept], kept if self.rows is None else self.rows[kept])
+
+
+def read_labelled(y: Any, sample_weight: Any, n_rows: int, suffix: str = "") -> Labelled:
+    """`suffix` is "_val" for the validation arguments."""
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X{suffix} has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    labelled = _read_vector(y, "y", n_rows, suffix)
+    if sample_weight is None or not n_rows:
+        return labelled
+    given = _read_vector(sample_weight, "sample_weight", n_rows, suffix)
+    weights = as_numbers(given)
+    given.refuse(weights < 0, "negative values")
+    return labelled.reweighted(weights / (weights.max() or 1.0), given.name)
+
+
+def _read_vector(values: Any, name: str, n_rows: int, suffix: str) -> Labelled:
+    name += suffix
+    if values is None:
+        raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
+    if np.ma.is_masked(values):
+        values = np.where(values.mask, None, values.data)
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple) and set(map(type, values)) != {str}:
+        array = np.asarray(values, object)  # NumPy would spell a NaN or a number among text as text
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = column_or_1d(array, warn=True)
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array, with one value for each row, but its shape is {array.shape}.")
+    if len(array) != n_rows:
+        raise ValueError(f"X{suffix} and {name} have different lengths: {n_rows:,} rows and {len(array):,} values.")
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+    return Labelled(name, array, None, None)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or str(value != value) != "False"  # pandas' NA compares as NA
+
+
+def _refuse_missing(labelled: Labelled) -> None:
+    y = labelled.y
+    is_missing = np.array(list(map(_is_missing, y)), bool) if y.dtype.kind == "O" else y != y
+    labelled.refuse(is_missing, "NaN or missing values")
+
+
+def as_numbers(labelled: Labelled) -> np.ndarray:
+    if labelled.y.dtype.kind in "mM":
+        raise ValueError(f"{labelled.name} holds dates or durations. Convert them to numbers, in the unit you want.")
+    _refuse_missing(labelled)
+    try:
+        numbers = np.ascontiguousarray(labelled.y, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{labelled.name} must hold numbers: {error}.") from None
+    labelled.refuse(np.isinf(numbers), "infinity")
+    return numbers
+
+
+def as_regression_targets(labelled: Labelled) -> np.ndarray:
+    numbers = as_numbers(labelled)
+    sizes = np.abs(numbers)
+    labelled.refuse(sizes > LARGEST_TARGET, f"values beyond {LARGEST_TARGET:g}; rescale it")
+    if sizes.max(initial=0) < SMALLEST_TARGET:
+        labelled.refuse(sizes > 0, f"only values nearer to 0 than {SMALLEST_TARGET:g}; rescale it")
+    return numbers
+
+
+def find_classes(labelled: Labelled) -> np.ndarray:
+    """The distinct labels, sorted, in the type that they came in."""
+    y = labelled.y
+    labels = list(set(y)) if y.dtype.kind == "O" else np.unique(y)
+    if any(map(_is_missing, labels[-1:] if isinstance(labels, np.ndarray) else labels)):
+        _refuse_missing(labelled)
+    try:
+        classes = labels if isinstance(labels, np.ndarray) else np.array(sorted(labels), object)
+    except TypeError:
+        raise ValueError(
+            f"{labelled.name} mixes kinds of label, such as text and numbers: {show(list(labels))}."
+        ) from None
+    if classes.dtype.kind == "O" and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind == "f":
+        labelled.refuse(np.isinf(y.astype(np.float64, copy=False)), "infinity")
+        if (classes != np.floor(classes)).any():
+            raise ValueError(f"Unknown label type: continuous. {labelled.name} has fractions; use GBMRegressor.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"{labelled.name} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "If it is a continuous quantity, use GBMRegressor."
+        )
+    return classes
+
+
+def as_class_numbers(labelled: Labelled, classes: np.ndarray) -> np.ndarray:
+    y = labelled.y
+    if y.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        numbers = np.searchsorted(classes[:-1], y)
+        is_unknown = classes[numbers] != y
+    else:
+        known = {label: number for number, label in enumerate(classes.tolist())}
+        numbers = np.array([known.get(label, -1) for label in y.tolist()], np.int64)
+        is_unknown = numbers < 0
+    if is_unknown.any():
+        _refuse_missing(labelled)
+        labelled.refuse(is_unknown, "labels that are not in y")
+    return numbers
+
+
+def weigh_classes(class_weight: Any, classes: np.ndarray, training: Labelled, dropped: set[Any]) -> np.ndarray:
+    """A factor for each class. `training` holds class numbers; `dropped` are labels that only had zero weights."""
+    if not isinstance(class_weight, Mapping):
+        totals = np.array([weighted_mean(training.y == number, training.weights) for number in range(len(classes))])
+        return totals.min() / totals
+    labels = classes.tolist()
+    if unknown := [label for label in class_weight if label not in labels and label not in dropped]:
+        raise ValueError(f"class_weight names {show(unknown)}, but the classes are {show(labels)}.")
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must hold finite numbers from 0 up, not {class_weight!r}.")
+    return factors / (factors.max() or 1.0)

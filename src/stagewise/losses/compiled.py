@@ -1,0 +1,74 @@
+"""Built-in losses are scalar maths, compiled into one kernel that both fitting and their methods call."""
+
+import functools
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stagewise.losses.base import Loss
+from stagewise.runtime.jit import kernel
+from stagewise.runtime.memory import Span, Struct
+from stagewise.runtime.sums import order_free_sum
+
+RowTerms = Callable[[float, float], tuple[float, float, float]]
+
+
+class LossRows(Struct):
+    """Scores, gradients and curvatures lie output by output, `len(targets)` apart."""
+
+    n_outputs: int
+    targets: Span[float]
+    scores: Span[float]
+    gradients: Span[float]
+    curvatures: Span[float]
+    values: Span[float]  # of the rows in hand only, from 0
+    spare: Span[float]  # as long as `values`
+
+
+@functools.cache
+def _row_kernel(row_terms: RowTerms) -> kernel:
+    def fill(rows: LossRows, start: int, stop: int) -> None:
+        targets, scores, values = rows.targets[start:stop], rows.scores[start:], rows.values
+        gradients, curvatures = rows.gradients[start:], rows.curvatures[start:]
+        for row in range(len(targets)):
+            values[row], gradients[row], curvatures[row] = row_terms(targets[row], scores[row])
+
+    fill.__qualname__ = f"fill_{row_terms.__name__}"  # names its file in the compile cache
+    return kernel(fill)
+
+
+class CompiledLoss(Loss):
+    row_terms: ClassVar[RowTerms]  # (target, score) -> (value, gradient, curvature)
+
+    @property
+    def kernel(self) -> kernel:
+        """Fills `LossRows` from a start to a stop."""
+        return _row_kernel(type(self).row_terms)
+
+    def terms(self, y: ArrayLike, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        targets = np.ascontiguousarray(y, np.float64)
+        if targets.ndim != 1:
+            raise ValueError(f"y must have one dimension, but its shape is {targets.shape}.")
+        shape = targets.shape if self.n_outputs == 1 else (len(targets), self.n_outputs)
+        scores = np.ascontiguousarray(np.broadcast_to(raw, shape).T, np.float64)
+        values, gradients, curvatures = np.empty_like(targets), np.empty_like(scores), np.empty_like(scores)
+        rows = LossRows(
+            n_outputs=self.n_outputs,
+            targets=targets,
+            scores=scores,
+            gradients=gradients,
+            curvatures=curvatures,
+            values=values,
+            spare=np.empty_like(targets),
+        )
+        self.kernel.call(rows.address, 0, len(targets))
+        return values, gradients.T, curvatures.T
+
+
+def weighted_mean(values: ArrayLike, weights: ArrayLike | None) -> float:
+    values = np.asarray(values, np.float64)
+    if weights is None:
+        return order_free_sum(values) / len(values)
+    return order_free_sum(values * weights) / order_free_sum(np.asarray(weights))

@@ -1,0 +1,126 @@
+"""Log loss, for two classes and for many."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stagewise.losses.compiled import CompiledLoss, LossRows, weighted_mean
+from stagewise.losses.links import Link, Logit, Softmax, sigmoid
+from stagewise.runtime.elementary import exp, log
+from stagewise.runtime.intrinsics import greater
+from stagewise.runtime.jit import inline, kernel
+
+_SMALLEST_SHARE = 1e-15  # of a class without weight, so that its score is finite
+
+# A Newton step is 1/p for a leaf of rows whose class has probability p, however little it takes to fit them.
+_STEP_LIMIT = 20.0
+
+
+@inline
+def log_loss(target: float, score: float) -> tuple[float, float, float]:
+    negative, positive = sigmoid(score)
+    likely = greater(negative, positive)
+    lost_in_rounding = (1.0 - likely) - (negative if score > 0.0 else positive)
+    on_wrong_side = score * (1.0 - target) if score > 0.0 else -score * target
+    value = on_wrong_side - (log(likely) + lost_in_rounding)
+    return value, positive * (1.0 - target) - negative * target, positive * negative
+
+
+class LogLoss(CompiledLoss):
+    """ln(1 + exp F) - yF, for a target between 0 and 1."""
+
+    row_terms = log_loss
+
+    @property
+    def link(self) -> Link:
+        return Logit()
+
+    @property
+    def step_limit(self) -> float:
+        return _STEP_LIMIT
+
+    def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        positive = np.asarray(y, np.float64)
+        return _log_share(positive, sample_weight) - _log_share(1.0 - positive, sample_weight)
+
+    def is_valid_target(self, y: np.ndarray) -> np.ndarray:
+        return (y >= 0) & (y <= 1)
+
+
+@inline
+def class_terms(odds: float, total_odds: float, is_target: bool) -> tuple[float, float]:
+    """One class's gradient and curvature."""
+    probability = odds / total_odds
+    return probability - (1.0 if is_target else 0.0), probability * (1.0 - probability)
+
+
+@kernel
+def _fill_multinomial(rows: LossRows, start: int, stop: int) -> None:
+    # Class by class, so that every loop runs along rows and vectorises.
+    targets, values, totals, stride = rows.targets[start:stop], rows.values, rows.spare, len(rows.targets)
+    tops = rows.curvatures[start:]  # free until the last loop
+    for row in range(len(targets)):
+        tops[row], totals[row], values[row] = -np.inf, 0.0, 0.0
+    for output in range(rows.n_outputs):
+        scores = rows.scores[output * stride + start :]
+        for row in range(len(targets)):
+            tops[row] = greater(tops[row], scores[row])
+    for output in range(rows.n_outputs):
+        scores, odds = rows.scores[output * stride + start :], rows.gradients[output * stride + start :]
+        for row in range(len(targets)):
+            behind = tops[row] - scores[row]
+            odds[row] = row_odds = exp(-behind)
+            totals[row] += row_odds
+            values[row] += behind if targets[row] == output else 0.0
+    for row in range(len(targets)):
+        values[row] += log(totals[row])
+    for output in range(rows.n_outputs):
+        gradients, curvatures = (
+            rows.gradients[output * stride + start :],
+            rows.curvatures[output * stride + start :],
+        )
+        for row in range(len(targets)):
+            gradients[row], curvatures[row] = class_terms(gradients[row], totals[row], targets[row] == output)
+
+
+@dataclass(frozen=True)
+class MultinomialLogLoss(CompiledLoss):
+    """ln(sum of exp F) - F[y], for targets from 0 to `n_classes` - 1 and a score for each class."""
+
+    n_classes: int
+
+    def __post_init__(self) -> None:
+        if self.n_classes < 2:
+            raise ValueError(f"n_classes must be at least 2, not {self.n_classes!r}.")
+
+    @property
+    def kernel(self) -> kernel:
+        return _fill_multinomial
+
+    @property
+    def link(self) -> Link:
+        return Softmax()
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes
+
+    @property
+    def newton_factors(self) -> tuple[float, float]:
+        """Friedman's (K - 1) / K on the step: K scores have only K - 1 degrees of freedom."""
+        return 1.0, self.n_classes / (self.n_classes - 1)
+
+    @property
+    def step_limit(self) -> float:
+        return _STEP_LIMIT
+
+    def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        return np.array([_log_share(np.equal(y, label), sample_weight) for label in range(self.n_classes)])
+
+    def is_valid_target(self, y: np.ndarray) -> np.ndarray:
+        return (y >= 0) & (y < self.n_classes) & (y == np.floor(y))
+
+
+def _log_share(membership: np.ndarray, weights: ArrayLike | None) -> float:
+    return log(max(weighted_mean(membership, weights), _SMALLEST_SHARE))

@@ -1,0 +1,105 @@
+"""Running a program over a table: on the team for a batch, and with nothing to set up for a few rows."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from stagewise.data.binning import ColumnBins
+from stagewise.data.coding import TILE, code_tile, make_coder, make_tiles
+from stagewise.data.table import Table
+from stagewise.model.program import GROUP, make_program
+from stagewise.model.scoring import (
+    MAX_REPLAYED_LEAVES,
+    N_WALKERS,
+    Bench,
+    Scoring,
+    Walker,
+    replay_terms,
+    score_tile,
+    walk_terms,
+)
+from stagewise.runtime.memory import Structs, zeros
+from stagewise.runtime.team import Team, count_threads
+from stagewise.trees.tree import Tree
+
+_MOST_WALKED_ROWS = 8  # replaying a tile costs as much as walking about this many rows
+_STANDING_VALUES = 1 << 16  # the most that a thread keeps room for between calls
+_TERMS_PER_THREAD = 1 << 20  # rows x terms: about a millisecond, which repays starting a thread
+_TERMS_PER_CALL = 1 << 26  # then back to Python, for Ctrl-C
+
+
+class Predictor:
+    """Safe to share between threads: each has its own buffers."""
+
+    def __init__(self, bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[Tree]) -> None:
+        self._coder, self._program = make_coder(bins), make_program(bins, init, trees)
+        self._n_columns, self._n_outputs, self._n_trees = len(bins), len(init), len(trees)
+        self._can_replay = all(len(tree.values) <= MAX_REPLAYED_LEAVES for tree in trees)
+        self._standing_rows = max(min(TILE, _STANDING_VALUES // len(bins)), 1)
+        self._standing = threading.local()
+
+    def scores(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        """Raw scores, rows x outputs."""
+        n_rows = table.n_rows
+        if not 0 < n_rows <= self._standing_rows:
+            return self._run(table, n_jobs, np.empty(0, np.int32))
+        name = "walking" if n_rows <= _MOST_WALKED_ROWS else "replaying"
+        job, values, scores = getattr(self._standing, name, None) or self._stand_by(name)
+        if type(table.values) is list:
+            for index, column in enumerate(table.values):
+                values[:n_rows, index] = column
+        else:
+            values[:n_rows] = table.values
+        job.record["stop_row"] = n_rows
+        score_tile.call(job.address, 0, 0)
+        return scores[:n_rows].copy()
+
+    def leaves(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        """The leaf that each row reaches, trees x rows."""
+        leaves = np.empty((self._n_trees, table.n_rows), np.int32)
+        self._run(table, n_jobs, leaves)
+        return leaves
+
+    def _stand_by(self, name: str) -> tuple[Scoring, np.ndarray, np.ndarray]:
+        n_rows = _MOST_WALKED_ROWS if name == "walking" else self._standing_rows
+        values, scores = np.empty((n_rows, self._n_columns)), np.empty((n_rows, self._n_outputs))
+        job = self._make_job(Table(n_rows, values), 1, scores, replays=name == "replaying")
+        setattr(self._standing, name, (job, values, scores))
+        return job, values, scores
+
+    def _run(self, table: Table, n_jobs: int | None, leaves: np.ndarray) -> np.ndarray:
+        scores = np.empty((table.n_rows, self._n_outputs))
+        row_cost = len(self._program.terms) + 2 * len(self._program.views) + 1
+        n_useful = min(table.n_rows * row_cost // _TERMS_PER_THREAD, table.n_rows // TILE)
+        with Team(min(count_threads(n_jobs), n_useful) if n_useful > 1 else 1) as team:
+            job = self._make_job(table, team.size, scores, replays=not leaves.size)
+            job.assign(leaves=leaves, stop_row=table.n_rows)
+            n_tiles = team.size * max(_TERMS_PER_CALL // (row_cost * TILE), 1)
+            for first_row in range(0, table.n_rows, n_tiles * TILE):
+                job.first_row = first_row
+                team.run(score_tile, job, min(n_tiles, -(-(table.n_rows - first_row) // TILE)))
+        return scores
+
+    def _make_job(self, table: Table, n_threads: int, scores: np.ndarray, *, replays: bool) -> Scoring:
+        replays &= self._can_replay
+        stride = TILE if replays else min(table.n_rows, TILE)
+        benches = [
+            Bench(
+                tile=tile,
+                stride=stride,
+                bytes=zeros(len(self._program.views) * stride, np.int8),
+                totals=zeros(self._n_outputs * stride, np.float64),
+                leaves=zeros(GROUP * TILE, np.uint8),
+                walkers=np.empty(N_WALKERS, Walker.dtype),
+                reached=np.empty(N_WALKERS, np.int32),
+            )
+            for tile in make_tiles(self._coder, table, n_threads)
+        ]
+        return Scoring(
+            program=self._program,
+            benches=Structs(benches),
+            code_tile=code_tile,
+            add_terms=replay_terms if replays else walk_terms,
+            scores=scores,
+        )

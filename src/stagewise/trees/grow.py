@@ -1,0 +1,222 @@
+"""The one grower. It sees no rows: it asks a holder for the best splits of a batch of nodes.
+
+`advance` takes in the last batch's answers, commits splits in strict order of priority, and returns when
+the next split's children have not been evaluated. It may ask for several nodes ahead of need, which saves
+round trips and never changes the tree.
+"""
+
+from stagewise.runtime.hashing import mix
+from stagewise.runtime.intrinsics import copy, greater, invoke, lesser
+from stagewise.runtime.jit import inline, kernel
+from stagewise.trees.gain import best_step, count_of, hessian_of, step_score, to_float
+from stagewise.trees.state import NONE, Growth, Node
+
+_ROUNDING_NOISE = 1e-13  # a gain below this share of the score is no gain
+
+
+@kernel
+def advance(growth: Growth) -> int:
+    """Return the number of requests in the next batch, or 0 when the tree and its values are complete.
+
+    Set `n_nodes` to 0 to start a tree.
+    """
+    if growth.n_nodes == 0:
+        _plant(growth)
+    else:
+        for index in range(2 * growth.n_requests):
+            request = growth.requests[index >> 1]
+            node = request.sibling if index & 1 else request.node
+            if node != NONE:
+                _admit(growth, node)
+        growth.n_expanded = growth.n_requests = 0
+        blocking = _commit(growth)
+        if blocking == NONE:
+            _fill_leaves(growth)
+            return 0
+        _plan_batch(growth, blocking)
+    if growth.choose_features:
+        invoke(growth.choose_features, growth)
+    return growth.n_requests
+
+
+@inline
+def _plant(growth: Growth) -> None:
+    root = growth.nodes[0]
+    root.parent = root.left = NONE
+    root.depth = root.leaf = growth.leaf_nodes[0] = 0
+    root.key, root.is_partitioned = growth.key, False
+    root.lower, root.upper = -growth.rules.max_step, growth.rules.max_step
+    growth.n_free_slots = len(growth.free_slots) - 1
+    for index in range(growth.n_free_slots):
+        growth.free_slots[index] = growth.n_free_slots - index
+    root.slot = growth.requests[0].node = 0
+    growth.requests[0].sibling = NONE
+    growth.n_nodes = growth.n_requests = 1
+    growth.n_expanded = growth.n_open = growth.n_splits = 0
+
+
+@inline
+def _step_and_score(growth: Growth, index: int, output: int, node: Node) -> tuple[float, float]:
+    """For the sums of node `index`, within the bounds of `node`."""
+    rules = growth.rules
+    cell = growth.sums[index * rules.n_outputs + output]
+    gradient = to_float(cell[0], growth.gradient_rounders[output])
+    hessian = hessian_of(cell[1], growth.hessian_rounders[output], rules.count_bits) + rules.l2
+    step = best_step(gradient, hessian, rules.l1, node.lower, node.upper) if hessian > 0.0 else 0.0
+    return step, step_score(gradient, hessian, rules.l1, step)
+
+
+@inline
+def _release(growth: Growth, node: Node) -> None:
+    if node.slot != NONE:
+        growth.free_slots[growth.n_free_slots] = node.slot
+        growth.n_free_slots += 1
+        node.slot = NONE
+
+
+@inline
+def _admit(growth: Growth, index: int) -> None:
+    """Queue an evaluated node if its split is worth making."""
+    rules, node, score = growth.rules, growth.nodes[index], growth.splits[index].score
+    node.n_rows = count_of(growth.sums[index * rules.n_outputs][1], rules.count_bits)
+    node.gain = score
+    for output in range(rules.n_outputs):
+        node.gain -= greater(_step_and_score(growth, index, output, node)[1], 0.0)  # see `bounded_score`
+    if not node.gain > greater(rules.min_gain, score * _ROUNDING_NOISE):
+        _release(growth, node)
+        return
+    low, high = 0, growth.n_open
+    while low < high:
+        middle = (low + high) >> 1
+        other = growth.nodes[growth.open[middle]]
+        if rules.depthwise and node.depth != other.depth:
+            is_ahead = node.depth < other.depth
+        else:
+            is_ahead = node.gain > other.gain or (node.gain == other.gain and node.key > other.key)
+        low, high = (middle + 1, high) if is_ahead else (low, middle)
+    copy(growth.open[low : growth.n_open], growth.open[low + 1 :])
+    growth.open[low] = index
+    growth.n_open += 1
+
+
+@inline
+def _commit(growth: Growth) -> int:
+    """Commit splits until one needs its children evaluated, and return that node; NONE ends the tree."""
+    rules = growth.rules
+    while growth.n_splits < rules.max_leaves - 1:
+        position = growth.n_open - 1
+        while position >= 0 and growth.nodes[growth.open[position]].leaf == NONE:
+            position -= 1
+        if position < 0:
+            break
+        index = growth.open[position]
+        node = growth.nodes[index]
+        if node.left == NONE:
+            _make_children(growth, index)
+        if not node.is_partitioned and growth.n_splits < rules.max_leaves - 2 and _may_grow(growth, node):
+            return index
+        _release(growth, node)
+        copy(growth.open[position + 1 : growth.n_open], growth.open[position:])
+        growth.n_open -= 1
+        growth.split_nodes[growth.n_splits] = index
+        growth.n_splits += 1
+        growth.nodes[node.left].leaf, growth.nodes[node.left + 1].leaf = node.leaf, growth.n_splits
+        growth.leaf_nodes[node.leaf], growth.leaf_nodes[growth.n_splits] = node.left, node.left + 1
+    return NONE
+
+
+@inline
+def _make_children(growth: Growth, index: int) -> None:
+    rules, node, left = growth.rules, growth.nodes[index], growth.n_nodes
+    node.left, n_outputs = left, rules.n_outputs
+    growth.n_nodes += 2
+    for output in range(n_outputs):
+        left_sum = growth.sums[left * n_outputs + output] = growth.left_sums[index * n_outputs + output]
+        growth.sums[(left + 1) * n_outputs + output] = growth.sums[index * n_outputs + output] - left_sum
+    middle = 0.0
+    for side in range(2):
+        child = growth.nodes[left + side]
+        child.parent, child.depth, child.key = index, node.depth + 1, mix(node.key, side + 1)
+        child.left = child.slot = child.leaf = NONE
+        child.lower, child.upper, child.is_partitioned = node.lower, node.upper, False
+        child.n_rows = count_of(growth.sums[(left + side) * n_outputs][1], rules.count_bits)
+        middle += 0.5 * _step_and_score(growth, left + side, 0, node)[0]
+    # Under a monotone split, every leaf on the lower side stays below every leaf on the higher side.
+    direction = rules.monotone[growth.splits[index].feature]
+    if direction:
+        growth.nodes[left + (direction < 0)].upper = growth.nodes[left + (direction > 0)].lower = middle
+
+
+@inline
+def _may_grow(growth: Growth, node: Node) -> bool:
+    """Whether either child of `node` could be split in its turn."""
+    most_rows = greater(growth.nodes[node.left].n_rows, growth.nodes[node.left + 1].n_rows)
+    return node.depth + 1 < growth.rules.max_depth and most_rows >= 2 * growth.rules.min_rows
+
+
+@inline
+def _plan_batch(growth: Growth, blocking: int) -> None:
+    """Expand the blocking node, then the best others that the leaves still to be made could reach."""
+    remaining = growth.rules.max_leaves - 1 - growth.n_splits
+    out_of_reach = greater(growth.n_open - remaining, 0)
+    for position in range(out_of_reach):
+        if growth.open[position] != blocking:
+            _release(growth, growth.nodes[growth.open[position]])
+    index, position = blocking, growth.n_open
+    while True:
+        node = growth.nodes[index]
+        if not node.is_partitioned and node.depth + 1 < growth.rules.max_depth:
+            if node.left == NONE:
+                _make_children(growth, index)
+            if _may_grow(growth, node):
+                _request_children(growth, index)
+        position -= 1
+        has_spare_nodes = growth.n_nodes + 2 * (remaining + 1) <= len(growth.nodes)
+        if position < out_of_reach or growth.n_expanded == growth.lookahead or not has_spare_nodes:
+            break
+        index = growth.open[position]
+
+
+@inline
+def _request_children(growth: Growth, index: int) -> None:
+    node = growth.nodes[index]
+    node.is_partitioned = True
+    growth.expanded[growth.n_expanded] = index
+    growth.n_expanded += 1
+    right_is_smaller = growth.nodes[node.left + 1].n_rows < growth.nodes[node.left].n_rows
+    small, large = node.left + right_is_smaller, node.left + (not right_is_smaller)
+    inherited = growth.nodes[large].slot = node.slot
+    node.slot = NONE
+    for turn in range(2 if inherited == NONE else 1):
+        summed = large if turn else small
+        child = growth.nodes[summed]
+        if inherited != NONE or child.n_rows >= 2 * growth.rules.min_rows:
+            request = growth.requests[growth.n_requests]
+            request.node, request.sibling = summed, NONE if inherited == NONE else large
+            growth.n_requests += 1
+            if child.n_rows >= growth.min_rows_to_keep and child.depth + 1 < growth.rules.max_depth:
+                child.slot = _take_slot(growth)
+
+
+@inline
+def _take_slot(growth: Growth) -> int:
+    """A free slot, or else the worst open node's: its children will then both be summed from their rows."""
+    position = 0
+    while growth.n_free_slots == 0 and position < growth.n_open:
+        _release(growth, growth.nodes[growth.open[position]])
+        position += 1
+    if growth.n_free_slots == 0:
+        return NONE
+    growth.n_free_slots -= 1
+    return growth.free_slots[growth.n_free_slots]
+
+
+@inline
+def _fill_leaves(growth: Growth) -> None:
+    rules = growth.rules
+    for leaf in range(growth.n_splits + 1):
+        index = growth.leaf_nodes[leaf]
+        for output in range(rules.n_outputs):
+            step = _step_and_score(growth, index, output, growth.nodes[index])[0]
+            step = lesser(greater(step, -rules.step_limit), rules.step_limit)
+            growth.values[leaf * rules.n_outputs + output] = step * rules.learning_rate

@@ -1,0 +1,150 @@
+"""The grower's memory, and reading a finished tree out of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stagewise.runtime.hashing import mix
+from stagewise.runtime.memory import zeros
+from stagewise.trees.features import choose_features, sample_round_features
+from stagewise.trees.gain import rounder_for
+from stagewise.trees.state import MAX_SET_LEVELS, Growth, Node, Request, Rules, Split
+from stagewise.trees.tree import SPLIT, Tree
+
+_SET_PLACES = np.arange(MAX_SET_LEVELS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeSettings:
+    """Limits and penalties, as the estimators document them. None is no limit."""
+
+    learning_rate: float
+    growth: str = "leafwise"
+    max_leaf_nodes: int | None = None
+    max_depth: int | None = None
+    min_samples_leaf: int = 1
+    min_child_weight: float = 0.0
+    min_split_gain: float = 0.0
+    max_delta_step: float | None = None
+    l1_regularization: float = 0.0
+    l2_regularization: float = 0.0
+    subsample_features: float = 1.0
+    max_features: float = 1.0
+    monotonic_cst: tuple[int, ...] | None = None  # by feature
+    interaction_cst: tuple[tuple[int, ...], ...] | None = None
+    step_limit: float = np.inf
+    n_outputs: int = 1
+
+    @property
+    def min_level_rows(self) -> int:
+        """Rows that a level needs, in a node, to be placed by its own gradients."""
+        return min(self.min_samples_leaf, 10)
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether a split's score needs the general formula."""
+        is_monotone = any(self.monotonic_cst or ())
+        return self.n_outputs > 1 or is_monotone or self.l1_regularization > 0 or self.max_delta_step is not None
+
+
+class Grower:
+    """Owns the `Growth` that `advance` works on. The holder chooses how it is batched and pooled."""
+
+    def __init__(
+        self,
+        settings: TreeSettings,
+        n_rows: int,
+        n_features: int,
+        *,
+        lookahead: int,
+        max_slots: int,
+        min_rows_to_keep: int,
+    ) -> None:
+        self.settings = settings
+        self.rules = _make_rules(settings, n_rows, n_features)
+        n_leaves, n_outputs = self.rules.max_leaves, settings.n_outputs
+        self.lookahead = lookahead = min(lookahead, n_leaves)
+        self.n_nodes = n_nodes = 2 * n_leaves + (4 * n_leaves if lookahead > 1 else 0)
+        self.n_slots = max(min(max_slots, n_leaves + lookahead), 1)
+        self.n_answers = 4 * lookahead
+        self.nodes, self.splits = zeros(n_nodes, Node.dtype), zeros(n_nodes, Split.dtype)
+        self._split_nodes, self._leaf_nodes = np.zeros(n_leaves, np.int64), np.zeros(n_leaves, np.int64)
+        self._values = np.zeros((n_leaves, n_outputs))
+        self.rounders = np.zeros((2, n_outputs))
+        self.round_features = np.ones(n_features, np.uint8)
+        chooses = settings.max_features < 1 or settings.interaction_cst is not None
+        self.growth = Growth(
+            rules=self.rules,
+            n_features=n_features,
+            lookahead=lookahead,
+            min_rows_to_keep=min_rows_to_keep,
+            gradient_rounders=self.rounders[0],
+            hessian_rounders=self.rounders[1],
+            round_features=self.round_features,
+            nodes=self.nodes,
+            splits=self.splits,
+            sums=zeros((n_nodes, n_outputs, 2), np.int64),
+            left_sums=zeros((n_nodes, n_outputs, 2), np.int64),
+            expanded=np.zeros(lookahead, np.int64),
+            requests=np.zeros(2 * lookahead, Request.dtype),
+            allowed=np.zeros((self.n_answers * chooses, n_features), np.uint8),
+            choose_features=choose_features if chooses else 0,
+            open=np.zeros(n_nodes + 1, np.int64),
+            free_slots=np.zeros(self.n_slots, np.int64),
+            split_nodes=self._split_nodes,
+            leaf_nodes=self._leaf_nodes,
+            values=self._values,
+        )
+
+    def start_tree(self, round_key: int, first_output: int, magnitudes: list[tuple[float, float]]) -> None:
+        """`magnitudes` bound, for each output, the sums of the rows' absolute gradients and of their hessians."""
+        self.growth.key, self.growth.n_nodes = mix(round_key, first_output), 0
+        for output, (gradients, hessians) in enumerate(magnitudes):
+            self.rounders[0, output] = rounder_for(gradients, 0)
+            self.rounders[1, output] = rounder_for(hessians, self.rules.count_bits)
+        if self.settings.subsample_features < 1:
+            n_features, share = len(self.round_features), self.settings.subsample_features
+            self.round_features[:] = sample_round_features(mix(round_key, -1), n_features, share)
+
+    def finished_tree(self, first_output: int) -> Tree:
+        n_splits = self.growth.n_splits
+        order = self._split_nodes[:n_splits]
+        nodes, found, splits = self.nodes.take(order), self.splits.take(order), np.zeros(n_splits, SPLIT)
+        for name in ("feature", "cut", "n_levels", "zero_left"):
+            splits[name] = found[name]
+        splits["leaf"], splits["gain"] = nodes["leaf"], nodes["gain"]
+        levels = found["levels"][found["n_levels"][:, None] > _SET_PLACES]
+        leaf_rows = self.nodes["n_rows"].take(self._leaf_nodes[: n_splits + 1])
+        return Tree(splits, levels, self._values[: n_splits + 1].copy(), leaf_rows, first_output)
+
+
+def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:
+    max_leaves = max(n_rows // settings.min_samples_leaf, 1)
+    max_depth = min(settings.max_depth or max_leaves, max_leaves)
+    max_leaves = min(max_leaves, settings.max_leaf_nodes or max_leaves, 2 ** min(max_depth, 31))
+    groups = settings.interaction_cst or ()
+    interactions = np.zeros((len(groups), n_features), np.uint8)
+    for members, group in zip(interactions, groups, strict=True):
+        members[list(group)] = 1
+    return Rules(
+        n_outputs=settings.n_outputs,
+        count_bits=n_rows.bit_length(),
+        max_leaves=max_leaves,
+        max_depth=max_depth,
+        depthwise=settings.growth == "depthwise",
+        min_rows=min(settings.min_samples_leaf, n_rows),
+        min_hessian=settings.min_child_weight,
+        min_gain=settings.min_split_gain,
+        l1=settings.l1_regularization,
+        l2=settings.l2_regularization,
+        max_step=settings.max_delta_step or np.inf,
+        step_limit=settings.step_limit,
+        learning_rate=settings.learning_rate,
+        features_per_split=settings.max_features,
+        monotone=np.array(settings.monotonic_cst or [0] * n_features, np.int64),
+        interactions=interactions,
+        min_level_rows=settings.min_level_rows,
+        min_set_rows=min(5 * settings.min_samples_leaf, 100, n_rows // 20),
+        level_smoothing=10.0,
+        set_l2=10.0,
+    )

@@ -1,0 +1,201 @@
+"""The holder of rows in this process: it answers the grower's batches on the thread team, in compiled code."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from stagewise.data.codes import BYTE_CODES, Codes
+from stagewise.runtime.hashing import HASH_RANGE
+from stagewise.runtime.intrinsics import copy, invoke, lesser, pointer_of
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Structs, zeros
+from stagewise.runtime.team import Team, run_tasks
+from stagewise.trees import histogram, partition, scan
+from stagewise.trees.categories import search_category
+from stagewise.trees.grow import advance
+from stagewise.trees.grower import Grower, TreeSettings
+from stagewise.trees.layout import Layout, lay_out
+from stagewise.trees.shards import Scratch, Segment, Shard, Shards
+from stagewise.trees.state import MAX_SET_LEVELS, NONE, Split
+
+_TILE_ROWS = 2048  # gathered at a time from a large node: two tiles' cache lines fit in the L2 cache
+_SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
+_CELLS_PER_CALL = 1 << 28  # added before a long tree returns to Python, for Ctrl-C
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Choices that change the time and memory of a fit, and never its model. None chooses by the table."""
+
+    n_shards: int | None = None
+    lookahead: int | None = None
+    pool_bytes: int = 1 << 29
+    small_node_rows: int = 4096
+    min_rows_to_keep: int = 128
+
+
+class LocalShards:
+    def __init__(self, codes: Codes, n_training: int, settings: TreeSettings, team: Team, tuning: Tuning) -> None:
+        self._team, n_outputs = team, settings.n_outputs
+        layout = lay_out(codes, n_training, team)
+        self.grower = grower = Grower(
+            settings,
+            n_training,
+            len(codes.bins),
+            lookahead=tuning.lookahead or 1,
+            max_slots=tuning.pool_bytes // (16 * n_outputs * layout.n_cells),
+            min_rows_to_keep=tuning.min_rows_to_keep,
+        )
+        n_shards = tuning.n_shards or team.size * min(-(-n_training // (team.size * _SHARD_ROWS)), 8)
+        shards = _make_shards(n_training, codes.n_rows, n_shards, grower.n_nodes)
+        longest = -(-codes.n_rows // n_shards) + 1
+        self.held = Shards(
+            growth=grower.growth,
+            crew=team.crew,
+            shards=Structs(shards),
+            scratch=Structs([_make_scratch(grower, layout, longest, tuning) for _ in range(team.size)]),
+            n_rows=codes.n_rows,
+            n_training=n_training,
+            narrow=codes.narrow,
+            wide=codes.wide,
+            is_wide=codes.is_wide.view(np.uint8),
+            column_starts=codes.position * codes.n_rows,
+            stripes=layout.stripes,
+            features=layout.features,
+            row_sweeps=layout.row_sweeps,
+            part_sweeps=layout.part_sweeps,
+            part_starts=layout.part_starts,
+            n_cells=layout.n_cells,
+            n_raw_cells=layout.n_raw_cells,
+            pool=zeros((grower.n_slots, n_outputs * layout.n_cells, 2), np.int64),
+            row_cells=zeros((n_outputs, n_training, 2), np.int64),
+            sample_threshold=HASH_RANGE,
+            small_node_rows=tuning.small_node_rows,
+            advance=advance,
+            plant_shard=partition.plant_shard,
+            partition_shard=partition.partition_shard,
+            finish_shard=partition.finish_shard,
+            split_segment=partition.split_segment,
+            gather=histogram.gather,
+            sweep_tile=histogram.sweep_tile,
+            sum_tile=histogram.sum_tile,
+            scan_part=histogram.scan_part,
+            scan_feature=histogram.scan_feature,
+        )
+
+    def grow(self) -> None:
+        """Grow the tree that the grower has started, and add its values to the scores."""
+        self._team.wake()
+        while not _grow.call(self.held.address):
+            self._team.wake()
+
+
+def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> list[Shard]:
+    training = itertools.pairwise(n_training * shard // n_shards for shard in range(n_shards + 1))
+    validation = itertools.pairwise(
+        n_training + (n_rows - n_training) * shard // n_shards for shard in range(n_shards + 1)
+    )
+    orders, shards = zeros(n_rows, np.int32), []
+    for (first, stop), (first_validation, stop_validation) in zip(training, validation, strict=True):
+        order, orders = np.split(orders, [stop - first + stop_validation - first_validation])
+        shards.append(
+            Shard(
+                first_training=first,
+                stop_training=stop,
+                first_validation=first_validation,
+                stop_validation=stop_validation,
+                order=order,
+                segments=zeros(n_nodes, Segment.dtype),
+                passengers=zeros(n_nodes, Segment.dtype),
+            )
+        )
+    return shards
+
+
+def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tuning) -> Scratch:
+    n_outputs, tile_rows = grower.settings.n_outputs, max(2 * _TILE_ROWS, tuning.small_node_rows)
+    most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
+
+    def cells(length: int) -> np.ndarray:
+        return zeros((n_outputs * length, 2), np.int64)
+
+    search = scan.Search(
+        growth=grower.growth,
+        best_cut=scan.best_bounded_cut if grower.settings.has_bounds else scan.best_free_cut,
+        offer_best_cut=scan.offer_best_cut,
+        search_category=search_category if layout.features["is_category"].any() else 0,
+        candidates=zeros(grower.n_answers, Split.dtype),
+        left_sums=cells(grower.n_answers),
+        by_cut=zeros(2 * BYTE_CODES, np.float64),
+        ranks=zeros(MAX_SET_LEVELS + most_cells, np.int64),
+        ordered=cells(MAX_SET_LEVELS + 1),
+    )
+    return Scratch(
+        search=search,
+        rows=zeros(tile_rows, np.int32),
+        cells=cells(tile_rows),
+        raw=cells(int(layout.part_sweeps["n_raw_cells"].max())),
+        partial=cells(layout.n_raw_cells),
+        unkept=cells(most_cells),
+        spare_rows=zeros(longest_shard, np.int32),
+        goes_left=zeros(most_cells, np.uint8),
+    )
+
+
+@kernel
+def _grow(held: Shards) -> int:
+    """Carry on with the tree. Return 1 when it is complete, or 0 for a pause."""
+    growth, crew, context, n_shards = held.growth, held.crew, pointer_of(held), len(held.shards)
+    if growth.n_nodes == 0:
+        run_tasks(crew, held.plant_shard, context, n_shards)
+    n_added = 0
+    while n_added < _CELLS_PER_CALL:
+        if not invoke(held.advance, growth):
+            run_tasks(crew, held.finish_shard, context, n_shards)
+            return 1
+        run_tasks(crew, held.partition_shard, context, n_shards * growth.n_expanded)
+        n_added += _answer(held) * len(held.features) + growth.n_requests * held.n_cells
+        _collect(held)
+    return 0
+
+
+@inline
+def _answer(held: Shards) -> int:
+    """Have the threads find their best split for every request. Return the number of rows summed."""
+    growth, crew, context, n_parts = held.growth, held.crew, pointer_of(held), len(held.part_starts) - 1
+    n_summed = n_small = 0
+    for request in range(growth.n_requests):
+        n_rows = histogram.count_rows(held, growth.requests[request].node)
+        n_summed += n_rows
+        if n_rows <= held.small_node_rows:
+            n_small += 1
+            continue
+        held.large_request, held.large_rows = request, n_rows
+        held.large_stamp += 1
+        held.n_tiles = (n_rows + _TILE_ROWS * crew.size - 1) // (_TILE_ROWS * crew.size) * crew.size
+        run_tasks(crew, held.sum_tile, context, held.n_tiles)
+        run_tasks(crew, held.scan_part, context, n_parts)
+    held.large_request = NONE
+    run_tasks(crew, held.scan_part, context, n_parts * growth.n_requests * lesser(n_small, 1))
+    return n_summed
+
+
+@inline
+def _collect(held: Shards) -> None:
+    """Give each node the best of the threads' candidates, and clear those for the next batch."""
+    growth, n_outputs = held.growth, held.growth.rules.n_outputs
+    for answer in range(2 * growth.n_requests):
+        request = growth.requests[answer >> 1]
+        node = request.sibling if answer & 1 else request.node
+        if node == NONE:
+            continue
+        best = growth.splits[node]
+        best.score = 0.0
+        for thread in range(len(held.scratch)):
+            search = held.scratch[thread].search
+            candidate = search.candidates[answer]
+            if scan.beats(candidate.score, candidate.feature, best):
+                growth.splits[node] = candidate
+                copy(search.left_sums[answer * n_outputs :][:n_outputs], growth.left_sums[node * n_outputs :])
+            candidate.score = 0.0

@@ -1,0 +1,109 @@
+"""A shard's rows through one tree: starting it, moving rows to a node's children, and adding its values."""
+
+from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.runtime.intrinsics import as_integers, clear, copy, invoke
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Int32, Span
+from stagewise.trees.gain import row_mass, to_fixed
+from stagewise.trees.shards import Shards
+
+
+@kernel
+def plant_shard(held: Shards, index: int, thread: int) -> None:
+    """Turn the shard's gradients into cells, and put its sampled rows first."""
+    growth, shard = held.growth, held.shards[index]
+    first, n_rows, count_bits = (
+        shard.first_training,
+        shard.stop_training - shard.first_training,
+        growth.rules.count_bits,
+    )
+    gradient_factor, hessian_factor = held.gradient_factor, held.hessian_factor
+    for output in range(growth.rules.n_outputs):
+        gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
+        start = (held.first_output + output) * held.n_rows + first
+        gradients, hessians = held.gradients[start:], held.hessians[start:]
+        words = as_integers(held.row_cells[output * held.n_training + first :])
+        for row in range(n_rows):
+            words[2 * row] = to_fixed(gradients[row] * gradient_factor, gradient_rounder)
+            words[2 * row + 1] = row_mass(hessians[row] * hessian_factor, hessian_rounder, count_bits)
+
+    order, n_sampled = shard.order, n_rows
+    if held.sample_threshold < HASH_RANGE:
+        key, threshold, offset, n_sampled = held.sample_key, held.sample_threshold, held.first_global_row, 0
+        for row in range(n_rows):  # the others fill the same stretch from its far end
+            order[n_sampled] = order[n_rows - 1 - (row - n_sampled)] = first + row
+            n_sampled += mix(key, offset + first + row) < threshold
+    else:
+        _count_from(first, order[:n_rows])
+    _count_from(shard.first_validation, order[n_rows:])
+    shard.segments[0].start, shard.segments[0].stop = 0, n_sampled
+    shard.passengers[0].start, shard.passengers[0].stop = n_sampled, len(order)
+
+
+@inline
+def _count_from(first: int, rows: Span[Int32]) -> None:
+    for place in range(len(rows)):
+        rows[place] = first + place
+
+
+@inline
+def _divide(rows: Span[Int32], codes: Span[int], goes_left: Span[int], spare: Span[Int32]) -> int:
+    """Stable and without branches: each row is written to both sides, and one side moves on."""
+    n_left = 0
+    for place in range(len(rows)):
+        row = rows[place]
+        rows[n_left] = spare[place - n_left] = row
+        n_left += goes_left[codes[row]]
+    return n_left
+
+
+@kernel
+def split_segment(held: Shards, index: int, node: int, of_passengers: int, thread: int) -> None:
+    shard, split, scratch = held.shards[index], held.growth.splits[node], held.scratch[thread]
+    segments, goes_left = shard.passengers if of_passengers else shard.segments, scratch.goes_left
+    start, stop = segments[node].start, segments[node].stop
+    for place in range(split.n_levels):
+        goes_left[split.levels[place]] = 1
+    for code in range(0 if split.n_levels else split.cut + 1):
+        goes_left[code] = 1
+    goes_left[0] = split.zero_left
+
+    rows, column_start = shard.order[start:stop], held.column_starts[split.feature]
+    if held.is_wide[split.feature]:
+        n_left = _divide(rows, held.wide[column_start:], goes_left, scratch.spare_rows)
+    else:
+        n_left = _divide(rows, held.narrow[column_start:], goes_left, scratch.spare_rows)
+    copy(scratch.spare_rows[: len(rows) - n_left], rows[n_left:])
+
+    clear(goes_left[: split.cut + 1])
+    for place in range(split.n_levels):
+        goes_left[split.levels[place]] = 0
+    left = held.growth.nodes[node].left
+    segments[left].start, segments[left].stop = start, start + n_left
+    segments[left + 1].start, segments[left + 1].stop = start + n_left, stop
+
+
+@kernel
+def partition_shard(held: Shards, task: int, thread: int) -> None:
+    n_expanded = held.growth.n_expanded
+    index = task // n_expanded
+    invoke(held.split_segment, held, index, held.growth.expanded[task - index * n_expanded], 0, thread)
+
+
+@kernel
+def finish_shard(held: Shards, index: int, thread: int) -> None:
+    """Route the rows that growth did not need to, and add each leaf's values to its rows' scores."""
+    growth, shard, n_outputs = held.growth, held.shards[index], held.growth.rules.n_outputs
+    for of_passengers in range(1 + (shard.passengers[0].start < shard.passengers[0].stop)):
+        for split in range(growth.n_splits):
+            node = growth.split_nodes[split]
+            if of_passengers or not growth.nodes[node].is_partitioned:
+                invoke(held.split_segment, held, index, node, of_passengers, thread)
+        segments = shard.passengers if of_passengers else shard.segments
+        for output in range(n_outputs):
+            scores = held.scores[(held.first_output + output) * held.n_rows :]
+            for leaf in range(growth.n_splits + 1):
+                segment, value = segments[growth.leaf_nodes[leaf]], growth.values[leaf * n_outputs + output]
+                rows = shard.order[segment.start : segment.stop]
+                for place in range(len(rows)):
+                    scores[rows[place]] += value

@@ -1,0 +1,99 @@
+"""Rows in this process's memory, as the CPU's kernels see them.
+
+A shard is a run of training rows and a run of validation rows. It keeps its row numbers in an order in
+which every node is one segment. Rows that a tree is not fitted on (unsampled or validation) are its
+*passengers*: they have segments of their own, and are only routed once the tree is complete.
+"""
+
+from stagewise.runtime.memory import Int32, Pair, Span, Struct, UInt8, UInt16
+from stagewise.runtime.team import Crew
+from stagewise.trees.layout import Feature, Sweep
+from stagewise.trees.scan import Search
+from stagewise.trees.state import Growth
+
+
+class Segment(Struct):
+    start: int
+    stop: int
+
+
+class Shard(Struct):
+    first_training: int
+    stop_training: int
+    first_validation: int
+    stop_validation: int
+    order: Span[Int32]
+    segments: Span[Segment]  # by node
+    passengers: Span[Segment]
+
+
+class Scratch(Struct, own_cache_line=True):
+    """One thread's working memory."""
+
+    search: Search
+    n_rows: int
+    n_ahead: int
+    rows: Span[Int32]  # of the tile in hand, then of the next
+    cells: Span[Pair]  # by output, then row of the tile
+    target: Span[Pair]  # of the sweep in hand
+    raw: Span[Pair]  # by output: one sweep's cells, zero between uses
+    partial: Span[Pair]  # by output: every sweep's cells for this thread's share of a large node
+    partial_stamp: int  # which large node that is
+    unkept: Span[Pair]  # one feature's cumulative cells, for a node without a slot
+    spare_rows: Span[Int32]
+    goes_left: Span[UInt8]  # by code; zero between uses
+
+
+class Shards(Struct):
+    growth: Growth
+    crew: Crew
+    shards: Span[Shard]
+    scratch: Span[Scratch]
+
+    n_rows: int  # training rows, then validation rows
+    n_training: int
+    narrow: Span[UInt8]
+    wide: Span[UInt16]
+    is_wide: Span[UInt8]  # by feature
+    column_starts: Span[int]
+    stripes: Span[UInt8]
+    features: Span[Feature]
+    row_sweeps: Span[Sweep]
+    part_sweeps: Span[Sweep]
+    part_starts: Span[int]
+    n_cells: int
+    n_raw_cells: int
+    pool: Span[Pair]  # cumulative histograms: by slot, feature, output and cell
+
+    # By output, then row. The tree in hand fits the outputs from `first_output` on.
+    first_output: int
+    gradients: Span[float]
+    hessians: Span[float]
+    gradient_factor: float
+    hessian_factor: float
+    row_cells: Span[Pair]
+    scores: Span[float]
+
+    # Row sampling: a row is kept if its hash is below the threshold.
+    sample_key: int
+    sample_threshold: int
+    first_global_row: int
+
+    # Threads share out a small node's features, and a large node's rows, one large node at a time.
+    small_node_rows: int
+    large_request: int
+    large_stamp: int
+    large_rows: int
+    n_tiles: int
+
+    # Kernels.
+    advance: int
+    plant_shard: int
+    partition_shard: int
+    finish_shard: int
+    split_segment: int
+    gather: int
+    sweep_tile: int
+    sum_tile: int
+    scan_part: int
+    scan_feature: int
