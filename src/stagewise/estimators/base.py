@@ -58,7 +58,7 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         )
         validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
         draft._train(schema, loss, Rows(X, table, parts[0]), validation)
-        vars(self).update(vars(draft))
+        self.__dict__.update(vars(draft))
         return self
 
     def _read_targets(self, parts: list[Labelled], given_y: Any) -> tuple[Loss, list[Labelled]]:
