@@ -142,8 +142,9 @@ def _make_children(growth: Growth, index: int) -> None:
         child.n_rows = count_of(growth.sums[(left + side) * n_outputs][1], rules.count_bits)
         middle += 0.5 * _step_and_score(growth, left + side, 0, node)[0]
     # Under a monotone split, every leaf on the lower side stays below every leaf on the higher side.
+    # Cut 0 only parts gaps from values, and gaps have no place in the order.
     direction = rules.monotone[growth.splits[index].feature]
-    if direction:
+    if direction and growth.splits[index].cut:
         growth.nodes[left + (direction < 0)].upper = growth.nodes[left + (direction > 0)].lower = middle
 
 

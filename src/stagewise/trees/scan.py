@@ -93,7 +93,7 @@ def best_bounded_cut(search: Search, first: int, stop: int) -> int:
                 (left_gradient, left_hessian + l2),
                 (gradient - left_gradient, hessian - left_hessian + l2),
             )
-            scores[cut] += bounded_score(left, right, l1, bounds, direction, unsplit)
+            scores[cut] += bounded_score(left, right, l1, bounds, direction if first + cut else 0.0, unsplit)
     best, min_hessian = 0, rules.min_hessian
     for cut in range(n_cuts):
         is_valid = (left_hessians[cut] >= min_hessian) & (all_hessians - left_hessians[cut] >= min_hessian)
