@@ -99,7 +99,7 @@ def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...]
         if len(constraints) != len(schema):
             raise ValueError(f"monotonic_cst has {len(constraints)} values, but X has {len(schema)} columns.")
         constraints = dict(enumerate(constraints))
-    directions = [0] * len(schema)
+    directions: dict[int, int] = {}
     for key, direction in constraints.items():
         position = schema.position(key, "monotonic_cst")
         column = schema.columns[position]
@@ -107,10 +107,11 @@ def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...]
             raise ValueError(f"monotonic_cst must be -1, 0 or 1 for column {column.name!r}, not {direction!r}.")
         if direction and column.is_category:
             raise ValueError(f"monotonic_cst names the category column {column.name!r}. Give it as numbers.")
-        directions[position] = int(direction)
-    if any(directions) and loss.n_outputs > 1:
+        if directions.setdefault(position, int(direction)) != direction:
+            raise ValueError(f"monotonic_cst gives column {column.name!r} two directions, by name and by position.")
+    if any(directions.values()) and loss.n_outputs > 1:
         raise ValueError("monotonic_cst has no meaning for more than two classes: their probabilities sum to 1.")
-    return tuple(directions)
+    return tuple(directions.get(position, 0) for position in range(len(schema)))
 
 
 def _groups(constraints: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | None:
