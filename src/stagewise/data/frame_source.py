@@ -9,7 +9,6 @@ from __future__ import annotations
 import datetime as dt
 import sys
 from collections.abc import Hashable, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -19,6 +18,7 @@ import numpy as np
 from stagewise.data.cells import NANOSECONDS, TIME
 from stagewise.data.raw import Coded, Dense, RawColumn, from_array, from_objects
 from stagewise.data.sources import Source
+from stagewise.runtime.lazy import cached_property
 
 _SHORT_COLUMN = 2000  # Python hashes this many strings in the time that Polars takes to start a cast
 _MICROSECOND_TYPES = frozenset({dt.datetime, dt.time, dt.timedelta})

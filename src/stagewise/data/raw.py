@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 from itertools import compress, count
 from types import NoneType
 from typing import Any
@@ -16,6 +15,7 @@ import numpy as np
 
 from stagewise.data.cells import NANOSECONDS, NUMBER, Parsed, complex_error, count_ticks, to_seconds
 from stagewise.data.table import with_table_dtype
+from stagewise.runtime.lazy import cached_property
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer below this
 

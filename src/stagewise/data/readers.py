@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -14,6 +13,7 @@ from stagewise.data.column import ColumnSchema
 from stagewise.data.raw import Dense, RawColumn
 from stagewise.data.table import FIRST_LABEL, MISSING, UNSEEN
 from stagewise.data.ties import TieBreaker
+from stagewise.runtime.lazy import cached_property
 
 
 class NumberReader:

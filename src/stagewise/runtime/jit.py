@@ -2,20 +2,20 @@
 
 import contextlib
 import ctypes
-import functools
-import hashlib
 import inspect
+import os
 from collections.abc import Callable
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from numba import config, types
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from llvmlite.binding import ffi
+from numba import types
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
+from stagewise.runtime.cache import KernelCache
+from stagewise.runtime.lazy import cached_property
 from stagewise.runtime.lowering import numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,16 +41,19 @@ class kernel:
         self._function = function
         self.__doc__ = function.__doc__
 
-    @functools.cached_property
-    @global_compiler_lock
+    @cached_property
     def _compiled(self) -> CFunc:
+        return self._compile() if global_compiler_lock.is_locked() else _finish_despite_interrupts(self._compile)
+
+    @global_compiler_lock
+    def _compile(self) -> CFunc:
         if "_compiled" in vars(self):  # another thread did it while this one waited for the lock
             return self._compiled
         annotated = inspect.signature(self._function)
         arguments = [numba_type(parameter.annotation) for parameter in annotated.parameters.values()]
         compiled = CFunc(self._function, (arguments, numba_type(annotated.return_annotation)), {}, _OPTIONS)
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
-            compiled._cache = _KernelCache(self._function)
+            compiled._cache = KernelCache(self._function)
         compiled.compile()
         vars(self)["_compiled"] = compiled
         return compiled
@@ -59,7 +62,7 @@ class kernel:
     def address(self) -> int:
         return self._compiled.address
 
-    @functools.cached_property
+    @cached_property
     def call(self) -> Callable[..., Any]:
         signature = self._compiled._sig
         scalars = {types.void: None, types.int64: ctypes.c_int64, types.float64: ctypes.c_double}
@@ -67,36 +70,20 @@ class kernel:
         return ctypes.CFUNCTYPE(result, *arguments)(self.address)  # type: ignore[arg-type]
 
 
-class _KernelCache(FunctionCache):
-    """Numba's disk cache, made stale by a change to any kernel source rather than to the kernel's own file.
-
-    Each CPU type gets its own files. Two processes that write one file then write the same code.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        machine = repr((cpu_target.target_context.codegen().magic_tuple(), config.BOUNDSCHECK))
-        name = f"{self._impl.filename_base}.{hashlib.sha256(machine.encode()).hexdigest()[:8]}"
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, _sources_digest())
-
-    def _index_key(self, signature: Any, codegen: Any) -> str:
-        return "the only entry"
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import all of its NumPy support, which finished machine code does not need.
-        with contextlib.suppress(OSError):
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs a later compilation, not this fit
-            self._save_overload(signature, compiled)
+def _finish_despite_interrupts(work: Callable[[], CFunc]) -> CFunc:
+    """Work on another thread. Ctrl-C then ends the wait at once, and never leaves Numba half way through."""
+    pool = ThreadPoolExecutor(1, "stagewise-compiler")
+    try:
+        future = pool.submit(work)
+    except RuntimeError:  # no thread is to be had
+        return work()
+    result = future.result()
+    pool.shutdown()
+    return result
 
 
-@functools.cache
-def _sources_digest() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
-        source = path.read_bytes()
-        if path.parent.name == "runtime" or b"stagewise.runtime.jit" in source:
-            digest.update(source)
-    return digest.hexdigest()
+# A child forked during a compilation would inherit these locks for ever, so a fork waits for them.
+# Hooks run before a fork in reverse order, and the compiler's lock must be taken first.
+if hasattr(os, "register_at_fork"):
+    for _lock in (ffi.lib._lock._lock, global_compiler_lock._lock):
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

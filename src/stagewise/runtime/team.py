@@ -131,7 +131,20 @@ class Team:
         """Call back the workers that went to sleep. Do this before a kernel that runs jobs."""
         for thread in range(1, self.size):
             if thread not in self._serving or self._serving[thread].done():
-                self._serving[thread] = self._pool.submit(_serve.call, self.crew.address, thread)
+                self._serving[thread] = self._submit(self._serve_as, _serve.call, thread)
+
+    def _serve_as(self, serve: Callable[..., None], thread: int) -> None:
+        """A method, so that the worker keeps the counters alive even if a second Ctrl-C cuts `__exit__` short."""
+        serve(self.crew.address, thread)
+
+    def _submit(self, *call: Any) -> Future[None]:
+        try:
+            return self._pool.submit(*call)
+        except RuntimeError:  # the system has no more threads, or Python is exiting: the leader works alone
+            self._pool.shutdown()
+            finished: Future[None] = Future()
+            finished.set_result(None)
+            return finished
 
     def run(self, task: kernel, context: Struct, n_tasks: int) -> None:
         address = task.address
@@ -148,7 +161,7 @@ class Team:
                 if not self._counters[_DISMISSED]:
                     results[index] = function(item)
 
-        helpers = [self._pool.submit(work) for _ in range(1, self.size)]
+        helpers = [self._submit(work) for _ in range(1, self.size)]
         work()
         for helper in helpers:
             helper.result()
