@@ -16,12 +16,12 @@ class Round(NamedTuple):
     totals: Totals  # after adding them
 
 
-def boost(holder: Holder, loss: Loss, subsample: float, seed: int) -> Iterator[Round]:
+def boost(holder: Holder, loss: Loss, subsample: float, seed: int, n_done: int = 0) -> Iterator[Round]:
     """Yield round after round, from the holder's present scores, for as long as the caller wants."""
     grower, (gradient_factor, hessian_factor) = holder.grower, loss.newton_factors
     width, threshold = grower.settings.n_outputs, round(subsample * HASH_RANGE)
-    totals = _finite(holder.evaluate(), 0)
-    for index in itertools.count():
+    totals = _finite(holder.evaluate(), n_done)
+    for index in itertools.count(n_done):
         key, trees = mix(seed, index), []
         magnitudes = [(each * gradient_factor, curvature * hessian_factor) for each, curvature in totals.magnitudes]
         for first in range(0, loss.n_outputs, width):

@@ -14,12 +14,19 @@ class History:
         self._best = -math.inf
         self.n_rounds = self._best_round = 0
 
+    def resume(self, curves: dict[str, np.ndarray], n_rounds: int, **scores: float) -> None:
+        """Go on from an earlier fit's rounds. `scores` are its model's on the present rows: the ones to beat."""
+        for name in scores:
+            self._curves[name] = curves.get(name, np.full(n_rounds, math.nan))[: n_rounds - 1].tolist()
+        self.n_rounds = n_rounds - 1
+        self.add(**scores)
+
     def add(self, **scores: float) -> None:
         for name, score in scores.items():
             self._curves.setdefault(name, []).append(score)
         self.n_rounds += 1
         merit = scores.get("validation_score", -scores.get("validation_loss", math.nan))
-        if merit > self._best or self.n_rounds == 1:
+        if merit > self._best or not self._best_round:
             self._best, self._best_round = -math.inf if math.isnan(merit) else merit, self.n_rounds
 
     @property

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stagewise.boosting.holder import Holder, Targets
+from stagewise.boosting.holder import Holder, Targets, Totals
 from stagewise.boosting.loop import boost
 from stagewise.boosting.progress import ProgressBar
 from stagewise.boosting.stopping import History
 from stagewise.boosting.threads import ThreadHolder
+from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import bin_and_code
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
@@ -33,6 +34,12 @@ class Problem:
     tables: Sequence[Table]
     rows: np.ndarray | None  # if validation rows come from the one table: its rows in the order of `targets`
     targets: Targets
+    start: Model | None = None  # a model to add rounds to, whose bins are then kept
+    earlier_curves: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def kept_bins(self) -> tuple[ColumnBins, ...] | None:
+        return self.start.bins if self.start else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,23 +66,31 @@ def train(
     problem: Problem, plan: Plan, scorer: Scorer | None = None, watcher: Watcher | None = None
 ) -> tuple[Model, History]:
     targets, loss, history = problem.targets, plan.loss, History(plan.patience)
-    init = np.array(loss.best_constant(*targets.training) if plan.init is None else plan.init, np.float64, ndmin=1)
+    start = problem.start
+    constant = start.init if start else plan.init
+    init = np.array(loss.best_constant(*targets.training) if constant is None else constant, np.float64, ndmin=1)
     training_weight, validation_weight = _total_weight(*targets.training), _total_weight(*targets.validation)
-    rounds: list[tuple[Tree, ...]] = []
+    rounds: list[tuple[Tree, ...]] = list(start.rounds) if start else []
 
     with ProgressBar(plan.n_rounds, plan.verbose) as bar, _hold(problem, plan) as holder:
 
         def model(n_rounds: int) -> Model:
             return Model(problem.schema, holder.bins, loss, init, tuple(rounds[:n_rounds]))
 
-        holder.set_scores(init)
-        for trees, totals in boost(holder, loss, plan.subsample, plan.seed):
-            rounds.append(trees)
+        def measure(totals: Totals) -> dict[str, float]:
             scores = {"training_loss": totals.training_loss / training_weight}
             if targets.has_validation:
                 scores["validation_loss"] = totals.validation_loss / validation_weight
             if scorer:
                 scores["validation_score"] = scorer(model(len(rounds)), history, holder.validation_scores())
+            return scores
+
+        holder.set_scores(_scores_so_far(start, problem, plan.n_jobs) if start else init)
+        if start:
+            history.resume(problem.earlier_curves, len(rounds), **measure(holder.evaluate()))
+        for trees, totals in boost(holder, loss, plan.subsample, plan.seed, len(rounds)):
+            rounds.append(trees)
+            scores = measure(totals)
             history.add(**scores)
             bar.update(len(rounds), scores)
             is_told_to_stop = watcher is not None and watcher(model(len(rounds)), history)
@@ -88,9 +103,17 @@ def train(
 def _hold(problem: Problem, plan: Plan) -> Iterator[Holder]:
     n_useful = problem.targets.n_training * len(problem.schema) // _VALUES_PER_THREAD
     with Team(min(count_threads(plan.n_jobs), n_useful) if n_useful > 1 else 1) as team:
-        codes = bin_and_code(problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows, team)
+        codes = bin_and_code(
+            problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows, team, problem.kept_bins
+        )
         codes = codes if problem.rows is None else codes.take(problem.rows)
         yield ThreadHolder(codes, problem.targets, plan.loss, plan.trees, team, plan.tuning)
+
+
+def _scores_so_far(model: Model, problem: Problem, n_jobs: int | None) -> np.ndarray:
+    """The predictor adds the same values in the same order as a holder, so a fit goes on as if it had not paused."""
+    scores = np.concatenate([model.predictor.scores(table, n_jobs) for table in problem.tables])
+    return scores if problem.rows is None else scores[problem.rows]
 
 
 def _total_weight(y: np.ndarray, weights: np.ndarray | None) -> float:

@@ -48,11 +48,20 @@ class Codes:
         return replace(self, narrow=self.narrow.take(rows, axis=1), wide=self.wide.take(rows, axis=1))
 
 
-def bin_and_code(schema: Schema, tables: Sequence[Table], max_bins: int, min_level_rows: int, team: Team) -> Codes:
-    """Learn bins from the first table, and code the rows of all the tables, one after the other."""
+def bin_and_code(
+    schema: Schema,
+    tables: Sequence[Table],
+    max_bins: int,
+    min_level_rows: int,
+    team: Team,
+    kept: Sequence[ColumnBins] | None = None,
+) -> Codes:
+    """Learn bins from the first table, unless they are `kept`, and code the rows of all the tables in turn."""
     training, sampled = tables[0], sample_rows(tables[0].n_rows)
 
     def learn(index: int, rows: np.ndarray | slice = sampled) -> tuple[ColumnBins, np.ndarray | None]:
+        if kept:
+            return kept[index], None
         column = training.column(index)
         if schema.columns[index].is_category:
             return category_bins(count_levels(column, len(schema.columns[index].labels)), min_level_rows), None

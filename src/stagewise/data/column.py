@@ -124,9 +124,5 @@ def _learn_entries(name: Hashable, raw: Coded, as_category: bool) -> ColumnSchem
 
 
 def _category(name: Hashable, labels: tuple[Label, ...], kinds: set[str]) -> ColumnSchema:
-    if len(labels) > limits.MAX_LABELS:
-        raise ValueError(
-            f"Column {name!r} has {len(labels):,} labels, and the limit is {limits.MAX_LABELS:,}. "
-            "Drop the column or group its labels."
-        )
+    limits.refuse_above(limits.MAX_LABELS, len(labels), f"Column {name!r}", "labels", "Drop it or group its labels.")
     return ColumnSchema(name, CATEGORY, labels, tuple(sorted(kinds)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import call
 from typing import Any
 
@@ -32,6 +31,7 @@ from stagewise.data.readers import LabelReader, NumberReader, make_reader
 from stagewise.data.schema_format import column_from_dict, column_to_dict, require
 from stagewise.data.sources import Source, open_source
 from stagewise.data.table import TABLE_DTYPES, Table
+from stagewise.runtime.lazy import cached_property
 
 __all__ = ["ColumnSchema", "Schema", "count_rows", "learn_schema"]
 
@@ -58,6 +58,14 @@ class Schema:
             if len(rows) == len(X) and (table := self._read_cells(rows)):
                 return table
         return self._read_source(open_source(X), owner)
+
+    def read_rows(self, X: Any, rows: np.ndarray | None, owner: str) -> Table:
+        """Like `read`, for the rows with these numbers, or all. The others cannot even cause an error."""
+        if rows is None:
+            return self.read(X, owner)
+        source = open_source(X)
+        pairs = zip(self._readers, self._match(source, owner) or range(len(self)), strict=True)
+        return Table(len(rows), [reader.read(source.column(index).take(rows)) for reader, index in pairs])
 
     def position(self, name_or_position: Any, parameter: str) -> int:
         """Return the position of a column that `parameter` refers to. An integer is always a position."""
@@ -223,5 +231,4 @@ def _check_shape(n_rows: int, n_columns: int) -> None:
             f"X is empty: found 0 {'feature' if n_rows else 'sample'}(s) (shape=({n_rows}, {n_columns})) "
             "while a minimum of 1 is required."
         )
-    if n_columns > limits.MAX_COLUMNS:
-        raise ValueError(f"X has {n_columns:,} columns, and the limit is {limits.MAX_COLUMNS:,}.")
+    limits.refuse_above(limits.MAX_COLUMNS, n_columns, "X", "columns", "Select fewer.")

@@ -1,8 +1,10 @@
 """What the boosting estimators share: `fit`, and raw scores."""
 
 import copy
+import os
+import warnings
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +13,14 @@ from sklearn.exceptions import NotFittedError
 
 from stagewise.boosting.stopping import History
 from stagewise.boosting.training import Scorer, Watcher, train
+from stagewise.data import limits
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.estimators.domains import check_parameters
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
 from stagewise.estimators.resolve import make_plan, resolve
 from stagewise.estimators.targets import Labelled, read_labelled
+from stagewise.estimators.warm_start import Earlier, find_earlier
 from stagewise.losses import Loss
 from stagewise.model.model import Model
 
@@ -40,24 +44,35 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         check_parameters(self)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val must be given together, and sample_weight_val only with them.")
+        n_rows, n_val_rows = count_rows(X), 0 if X_val is None else count_rows(X_val)
+        tables = "X" if X_val is None else "X with X_val"
+        limits.refuse_above(limits.MAX_ROWS, n_rows + n_val_rows, tables, "rows", "Fit on a sample.")
+        earlier = find_earlier(self)
+        if earlier and self.n_estimators == self.n_iter_:
+            warnings.warn(f"Nothing was learned: warm_start needs n_estimators above {self.n_iter_}.", stacklevel=2)
+            return self
         # Only a finished fit is copied back, so a failed one leaves this estimator as it was.
         draft = copy.copy(self)
-        parts = [read_labelled(y, sample_weight, count_rows(X))]
+        parts = [read_labelled(y, sample_weight, n_rows)]
         if X_val is not None:
-            parts.append(read_labelled(y_val, sample_weight_val, count_rows(X_val), "_val"))
+            parts.append(read_labelled(y_val, sample_weight_val, n_val_rows, "_val"))
         if not len(parts[0].y):
             learn_schema(X)  # raises the error for an empty table
         loss, parts = draft._read_targets(parts, y)
         for part in parts:
             part.refuse(~loss.is_valid_target(part.y), f"values that {loss!r} does not take")
-        schema, table = learn_schema(
-            X,
-            categorical_features=self.categorical_features,
-            handle_unknown=self.handle_unknown,
-            rows=parts[0].rows,
-        )
+        if earlier:
+            schema = earlier.model.schema
+            table = schema.read_rows(X, parts[0].rows, type(self).__name__)
+        else:
+            schema, table = learn_schema(
+                X,
+                categorical_features=self.categorical_features,
+                handle_unknown=self.handle_unknown,
+                rows=parts[0].rows,
+            )
         validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
-        draft._train(schema, loss, Rows(X, table, parts[0]), validation)
+        draft._train(schema, loss, Rows(X, table, parts[0]), validation, earlier)
         self.__dict__.update(vars(draft))
         return self
 
@@ -69,27 +84,35 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         if not len(labelled.y):
             raise ValueError("X_val is empty: it has no rows.")
         try:
-            table = schema.read(X_val, type(self).__name__)
+            table = schema.read_rows(X_val, labelled.rows, type(self).__name__)
         except ValueError as error:
             raise ValueError(f"X_val does not match X. {error}") from None
-        return Rows(X_val, table if labelled.rows is None else table.take(labelled.rows), labelled)
+        return Rows(X_val, table, labelled)
 
-    def _train(self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None) -> None:
+    def _train(
+        self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None, earlier: Earlier | None
+    ) -> None:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
+        given = earlier.seeded(given) if earlier else given
         self.params_ = resolved = resolve(given, schema, training.table.n_rows, validation is not None)
         plan = make_plan(given, resolved, schema, loss)
         problem, validation_table = make_problem(
             schema, training, validation, resolved["cv"], plan.seed, is_classifier(self)
         )
+        if earlier:
+            earlier.refuse_changes(given, plan)
+            earlier.warn_of_blind_spots(training, plan)
+            problem = replace(problem, start=earlier.model, earlier_curves=earlier.curves)
         scorer = None
         if resolved["scoring"] != "loss":
             scorer = self._make_scorer(validation_table(), *problem.targets.validation)
-        self._take(*train(problem, plan, scorer, self._make_watcher() if self.callbacks else None))
+        model, history = train(problem, plan, scorer, self._make_watcher() if self.callbacks else None)
+        self._take(model, history.curves())
 
-    def _take(self, model: Model, history: History) -> Self:
+    def _take(self, model: Model, curves: dict[str, np.ndarray]) -> Self:
         """Become the fitted form of `model`."""
-        self._model, self.schema_, self.n_features_in_ = model, model.schema, len(model.schema)
-        self.n_iter_, self.history_ = len(model.rounds), history.curves()
+        self._model, self.n_features_in_ = model, len(model.schema)
+        self.n_iter_, self.history_ = len(model.rounds), curves
         curve = self.history_.get("validation_score", self.history_.get("validation_loss", ()))
         self.validation_score_ = float(curve[self.n_iter_ - 1]) if len(curve) >= self.n_iter_ else None
         init = model.init.tolist()
@@ -103,7 +126,7 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         weighting = {} if weights is None or weights.min() == weights.max() else {"sample_weight": weights}
 
         def score(model: Model, history: History, raw: np.ndarray) -> float:
-            so_far = copy.copy(self)._take(model, history)
+            so_far = copy.copy(self)._take(model, history.curves())
             so_far._known_scores = X_val, raw
             return float(scorer(so_far, X_val, y_val, **weighting))
 
@@ -114,7 +137,7 @@ class BaseGBM(BoostingParameters, BaseEstimator):
 
     def _make_watcher(self) -> Watcher:
         def watch(model: Model, history: History) -> bool:
-            so_far = copy.copy(self)._take(model, history)
+            so_far = copy.copy(self)._take(model, history.curves())
             answers = [callback(so_far.n_iter_, so_far.history_, so_far) for callback in self.callbacks]
             return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
 
@@ -141,6 +164,16 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         model = self._fitted()
         leaves = model.predictor.leaves(model.schema.read(X, type(self).__name__), self.n_jobs).T
         return leaves.reshape(len(leaves), self.n_iter_, len(model.rounds[0])) if len(model.rounds[0]) > 1 else leaves
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `stagewise.load` opens without running code. If this fails, an old file stays whole."""
+        from stagewise.estimators.saving import save  # which imports the estimators
+
+        save(self, path)
+
+    @property
+    def schema_(self) -> Schema:
+        return self._fitted().schema
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -15,6 +15,11 @@ from stagewise.losses import LogLoss, Loss, MultinomialLogLoss
 from stagewise.losses.links import Logit, Softmax
 
 
+def gives_probabilities(loss: Loss, n_classes: int) -> bool:
+    link, n_outputs = loss.link, loss.n_outputs
+    return (link, n_outputs) == (Softmax(), n_classes) or (link, n_outputs, n_classes) == (Logit(), 1, 2)
+
+
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBMClassifier(ClassifierMixin, BaseGBM):
@@ -28,8 +33,12 @@ class GBMClassifier(ClassifierMixin, BaseGBM):
     )
 
     def _read_targets(self, parts: list[Labelled], given_y: Any) -> tuple[Loss, list[Labelled]]:
-        self.classes_ = classes = find_classes(parts[0])
-        parts = [part._replace(y=as_class_numbers(part, classes)) for part in parts]
+        is_continued = self.warm_start and self.__sklearn_is_fitted__()
+        if not is_continued:
+            self.classes_ = find_classes(parts[0])
+        classes = self.classes_
+        origin = "the first fit, whose classes warm_start keeps" if is_continued else "y"
+        parts = [part._replace(y=as_class_numbers(part, classes, origin)) for part in parts]
         if self.class_weight is not None:
             dropped = set() if parts[0].rows is None else set(np.ravel(given_y).tolist())
             factors = weigh_classes(self.class_weight, classes, parts[0], dropped)
@@ -42,10 +51,8 @@ class GBMClassifier(ClassifierMixin, BaseGBM):
     def _choose_loss(self, n_classes: int) -> Loss:
         if self.loss in ("auto", "log_loss", LogLoss()):
             return LogLoss() if n_classes == 2 else MultinomialLogLoss(n_classes)
-        if isinstance(self.loss, Loss):
-            link, n_outputs = self.loss.link, self.loss.n_outputs
-            if (link, n_outputs) == (Softmax(), n_classes) or (link, n_outputs, n_classes) == (Logit(), 1, 2):
-                return self.loss
+        if isinstance(self.loss, Loss) and gives_probabilities(self.loss, n_classes):
+            return self.loss
         raise ValueError(f'loss={self.loss!r} does not give probabilities for {n_classes} classes. Use "log_loss".')
 
     def _as_given(self, targets: np.ndarray) -> np.ndarray:

@@ -48,6 +48,12 @@ class BoostingParameters:
     )
     learning_rate: Any = parameter("auto", POSITIVE, "The share of each tree's step that is taken. Auto: 0.1.")
     step: Any = parameter("auto", names("newton"), "How a leaf's value is found. Auto: a Newton step.")
+    warm_start: Any = parameter(
+        False,
+        SWITCH,
+        "Add rounds to the fitted model, on the same rows or new ones, until it has n_estimators. "
+        "Its columns, bins and classes are kept.",
+    )
     early_stopping: Any = parameter(
         "auto",
         SWITCH,

@@ -68,8 +68,7 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
     # NumPy's scalars become Python's, whose arithmetic neither overflows nor loses precision.
     values = {name: value.item() if isinstance(value, np.generic) else value for name, value in resolved.items()}
     trees = {each.name: values[each.name] for each in fields(TreeSettings) if each.name in values}
-    trees["monotonic_cst"] = _directions(values["monotonic_cst"], schema, loss)
-    trees["interaction_cst"] = _groups(values["interaction_cst"], schema)
+    trees |= read_constraints(values, schema, loss)
     return Plan(
         loss=loss,
         trees=TreeSettings(**trees, step_limit=loss.step_limit if is_auto(given["max_delta_step"]) else np.inf),
@@ -83,6 +82,14 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
         verbose=None if values["verbose"] is None else bool(values["verbose"]),
         device=values["device"],
     )
+
+
+def read_constraints(values: dict[str, Any], schema: Schema, loss: Loss) -> dict[str, Any]:
+    """The constraints by position, as `TreeSettings` takes them."""
+    return {
+        "monotonic_cst": _directions(values["monotonic_cst"], schema, loss),
+        "interaction_cst": _groups(values["interaction_cst"], schema),
+    }
 
 
 def _initial_scores(init: Any, loss: Loss) -> np.ndarray:

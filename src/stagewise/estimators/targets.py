@@ -1,18 +1,20 @@
 """Reading targets and weights from any container, with errors that name the argument and the row."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from stagewise.data import limits
 from stagewise.data.names import show
 from stagewise.losses.compiled import weighted_mean
 
 # Gains are squares of sums of targets, and must stay within float64.
 LARGEST_TARGET, SMALLEST_TARGET = 1e100, 1e-100
-MAX_CLASSES = 10_000
-MAX_ROWS = 2_000_000_000
+_FEWEST_CLASSES_TO_DOUBT = 30
 
 
 class Labelled(NamedTuple):
@@ -44,8 +46,6 @@ class Labelled(NamedTuple):
 
 def read_labelled(y: Any, sample_weight: Any, n_rows: int, suffix: str = "") -> Labelled:
     """`suffix` is "_val" for the validation arguments."""
-    if n_rows > MAX_ROWS:
-        raise ValueError(f"X{suffix} has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
     labelled = _read_vector(y, "y", n_rows, suffix)
     if sample_weight is None or not n_rows:
         return labelled
@@ -120,19 +120,21 @@ def find_classes(labelled: Labelled) -> np.ndarray:
         ) from None
     if classes.dtype.kind == "O" and not isinstance(classes[0], str):
         classes = np.array(classes.tolist())
-    if classes.dtype.kind == "f":
+    if classes.dtype.kind == "f" or isinstance(classes[0], Decimal):
         labelled.refuse(np.isinf(y.astype(np.float64, copy=False)), "infinity")
-        if (classes != np.floor(classes)).any():
+        if (classes.astype(np.float64) % 1).any():
             raise ValueError(f"Unknown label type: continuous. {labelled.name} has fractions; use GBMRegressor.")
-    if len(classes) > MAX_CLASSES:
+    if isinstance(classes[0], Number) and len(classes) >= max(_FEWEST_CLASSES_TO_DOUBT, len(y) // 2 + 1):
         raise ValueError(
-            f"{labelled.name} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-            "If it is a continuous quantity, use GBMRegressor."
+            f"Unknown label type: continuous. {labelled.name} has {len(classes):,} different numbers in {len(y):,} "
+            "rows; use GBMRegressor. If they really are classes, give them as strings."
         )
+    advice = "If it is a continuous quantity, use GBMRegressor."
+    limits.refuse_above(limits.MAX_CLASSES, len(classes), labelled.name, "classes", advice)
     return classes
 
 
-def as_class_numbers(labelled: Labelled, classes: np.ndarray) -> np.ndarray:
+def as_class_numbers(labelled: Labelled, classes: np.ndarray, origin: str = "y") -> np.ndarray:
     y = labelled.y
     if y.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
         numbers = np.searchsorted(classes[:-1], y)
@@ -143,7 +145,7 @@ def as_class_numbers(labelled: Labelled, classes: np.ndarray) -> np.ndarray:
         is_unknown = numbers < 0
     if is_unknown.any():
         _refuse_missing(labelled)
-        labelled.refuse(is_unknown, "labels that are not in y")
+        labelled.refuse(is_unknown, f"labels that are not in {origin}")
     return numbers
 
 
@@ -151,7 +153,8 @@ def weigh_classes(class_weight: Any, classes: np.ndarray, training: Labelled, dr
     """A factor for each class. `training` holds class numbers; `dropped` are labels that only had zero weights."""
     if not isinstance(class_weight, Mapping):
         totals = np.array([weighted_mean(training.y == number, training.weights) for number in range(len(classes))])
-        return totals.min() / totals
+        is_present = totals > 0  # under warm_start, new rows may lack a class
+        return totals[is_present].min() / np.where(is_present, totals, 1.0)
     labels = classes.tolist()
     if unknown := [label for label in class_weight if label not in labels and label not in dropped]:
         raise ValueError(f"class_weight names {show(unknown)}, but the classes are {show(labels)}.")

@@ -1,8 +1,7 @@
 """The fitted model: everything that a prediction needs, and nothing that changes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from stagewise.data.schema import Schema
 from stagewise.data.table import Table
 from stagewise.losses import Loss
 from stagewise.model.predictor import Predictor
+from stagewise.runtime.lazy import cached_property
 from stagewise.trees.tree import Tree
 
 _STAGED_LEAVES = 1 << 24  # held at a time by `staged_scores`
@@ -26,7 +26,9 @@ class Model:
     rounds: tuple[tuple[Tree, ...], ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, tuple(getattr(self, field.name) for field in fields(self))  # without the predictor
+        from stagewise.model.file.stored_model import reduce_model  # which imports this module
+
+        return reduce_model(self)
 
     @property
     def trees(self) -> list[Tree]:
