@@ -61,7 +61,9 @@ class BoostingParameters:
         "and there are X_val or at least 50 rows.",
     )
     n_iter_no_change: Any = parameter(
-        "auto", integer(1), "Rounds without a better validation score that end the fit. Auto: 20."
+        "auto",
+        integer(1) | NOTHING,
+        "Rounds without a better validation score that end the fit. Auto: 20, or None without early stopping.",
     )
     scoring: Any = parameter(
         "auto",
@@ -75,9 +77,10 @@ class BoostingParameters:
         "auto",
         integer(2)
         | Domain("a scikit-learn splitter", lambda value: hasattr(value, "get_n_splits"))
-        | instance("a list of splits", list, tuple),
+        | instance("a list of splits", list, tuple)
+        | NOTHING,
         "Without X_val, early stopping validates on the last split. A count gives shuffled folds, stratified "
-        "for a classifier. Auto: 5.",
+        "for a classifier. Auto or None: 5, if rows are held out.",
     )
     growth: Any = parameter(
         "auto",
@@ -106,8 +109,8 @@ class BoostingParameters:
     max_delta_step: Any = parameter(
         "auto",
         POSITIVE | NOTHING,
-        "A bound on a leaf's step, before the learning rate; splits are scored under it. Auto: splits are "
-        "scored without one, and log-loss steps are then clipped to 20.",
+        "A bound on a leaf's step, before the learning rate; splits are scored under it. Auto or None: splits "
+        "are scored without one, and log-loss steps are then clipped to 20.",
     )
     l2_regularization: Any = parameter("auto", NOT_NEGATIVE, "Added to a leaf's sum of hessians. Auto: 0.")
     l1_regularization: Any = parameter(
@@ -148,8 +151,8 @@ class BoostingParameters:
     )
     verbose: Any = parameter(
         "auto",
-        SWITCH | integer(0),
-        "Show a progress bar. Auto: after two seconds, and only on a terminal or in a notebook.",
+        SWITCH | integer(0) | NOTHING,
+        "Show a progress bar. Auto or None: after two seconds, and only on a terminal or in a notebook.",
     )
     callbacks: Any = parameter(
         None,

@@ -36,13 +36,16 @@ _CONSTANTS = {
 
 def resolve(given: dict[str, Any], schema: Schema, n_rows: int, has_validation: bool) -> dict[str, Any]:
     """The value that each parameter takes in this fit. None stands for a stopping parameter that plays no part."""
+    given = given | {"cv": "auto"} if given["cv"] is None else given
     chooses = is_auto(given["n_estimators"])
     can_validate = has_validation or n_rows >= _FEWEST_ROWS_TO_HOLD_OUT or not is_auto(given["cv"])
     stops = chooses and can_validate if is_auto(given["early_stopping"]) else bool(given["early_stopping"])
     if has_validation and not is_auto(given["cv"]):
         raise ValueError("cv would be ignored, because X_val is given. Pass only one of them.")
+    if stops and given["n_iter_no_change"] is None:
+        raise ValueError("n_iter_no_change=None, but this fit stops early. Give a number, or set early_stopping=False.")
     for name in ("n_iter_no_change", "cv", *(() if has_validation else ("scoring",))):
-        if not stops and not is_auto(given[name]):
+        if not stops and given[name] not in ("auto", None, "loss"):
             raise ValueError(f"{name} would be ignored, because this fit does not stop early. Set early_stopping=True.")
 
     by_level = given["growth"] == "depthwise"
@@ -55,7 +58,11 @@ def resolve(given: dict[str, Any], schema: Schema, n_rows: int, has_validation: 
         "max_leaf_nodes": None if by_level else 31,
         "max_depth": 6 if by_level and is_auto(given["max_leaf_nodes"]) else None,
         "min_samples_leaf": min(max(n_rows // 20, 1), 20) if chooses else 20,
-        "categorical_features": [column.name for column in schema if column.is_category],
+        "categorical_features": [  # an integer would be read as a position
+            column.name if isinstance(column.name, str) else position
+            for position, column in enumerate(schema)
+            if column.is_category
+        ],
         "verbose": None,
     }
     resolved = {name: defaults.get(name, value) if is_auto(value) else value for name, value in given.items()}
@@ -71,7 +78,7 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
     trees |= read_constraints(values, schema, loss)
     return Plan(
         loss=loss,
-        trees=TreeSettings(**trees, step_limit=loss.step_limit if is_auto(given["max_delta_step"]) else np.inf),
+        trees=TreeSettings(**trees, step_limit=loss.step_limit if values["max_delta_step"] is None else np.inf),
         n_rounds=values["n_estimators"],
         init=None if is_auto(values["init"]) else _initial_scores(values["init"], loss),
         max_bins=values["max_bins"],
