@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from stagewise.data import limits
 from stagewise.data.names import show
+from stagewise.estimators.domains import NOT_NEGATIVE
 from stagewise.losses.compiled import weighted_mean
 
 # Gains are squares of sums of targets, and must stay within float64.
@@ -59,11 +60,10 @@ def _read_vector(values: Any, name: str, n_rows: int, suffix: str) -> Labelled:
     name += suffix
     if values is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
-    if np.ma.is_masked(values):
-        values = np.where(values.mask, None, values.data)
-    array = np.asarray(values)
-    if array.dtype.kind == "U" and isinstance(values, list | tuple) and set(map(type, values)) != {str}:
-        array = np.asarray(values, object)  # NumPy would spell a NaN or a number among text as text
+    try:
+        array = _as_array(values)
+    except ValueError as error:
+        raise ValueError(f"{name} should be a 1d array, with one value for each row: {error}") from None
     if array.ndim == 2 and array.shape[1] == 1:
         array = column_or_1d(array, warn=True)
     if array.ndim != 1:
@@ -73,6 +73,20 @@ def _read_vector(values: Any, name: str, n_rows: int, suffix: str) -> Labelled:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
     return Labelled(name, array, None, None)
+
+
+def _as_array(values: Any) -> np.ndarray:
+    """`np.asarray`, except where that would change a value."""
+    if np.ma.is_masked(values):
+        return np.where(values.mask, np.array(None), values.data)
+    if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
+        return np.array(values.to_pylist(), object)  # Arrow gives a label for a null in a chunked dictionary
+    array = np.asarray(values)
+    if array.dtype.kind in "Uf" and isinstance(values, list | tuple):
+        types = set(map(type, values))
+        if types != {str} if array.dtype.kind == "U" else types == {int}:
+            return np.asarray(values, object)  # a NaN or a number among text, or integers from 2**63 up
+    return array
 
 
 def _is_missing(value: Any) -> bool:
@@ -91,7 +105,7 @@ def as_numbers(labelled: Labelled) -> np.ndarray:
     _refuse_missing(labelled)
     try:
         numbers = np.ascontiguousarray(labelled.y, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{labelled.name} must hold numbers: {error}.") from None
     labelled.refuse(np.isinf(numbers), "infinity")
     return numbers
@@ -119,7 +133,7 @@ def find_classes(labelled: Labelled) -> np.ndarray:
             f"{labelled.name} mixes kinds of label, such as text and numbers: {show(list(labels))}."
         ) from None
     if classes.dtype.kind == "O" and not isinstance(classes[0], str):
-        classes = np.array(classes.tolist())
+        classes = _as_array(classes.tolist())
     if classes.dtype.kind == "f" or isinstance(classes[0], Decimal):
         labelled.refuse(np.isinf(y.astype(np.float64, copy=False)), "infinity")
         if (classes.astype(np.float64) % 1).any():
@@ -156,9 +170,10 @@ def weigh_classes(class_weight: Any, classes: np.ndarray, training: Labelled, dr
         is_present = totals > 0  # under warm_start, new rows may lack a class
         return totals[is_present].min() / np.where(is_present, totals, 1.0)
     labels = classes.tolist()
-    if unknown := [label for label in class_weight if label not in labels and label not in dropped]:
+    by_label = {key.item() if isinstance(key, np.generic) else key: factor for key, factor in class_weight.items()}
+    if unknown := [label for label in by_label if label not in labels and label not in dropped]:
         raise ValueError(f"class_weight names {show(unknown)}, but the classes are {show(labels)}.")
-    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    if not (np.isfinite(factors) & (factors >= 0)).all():
+    if not all(map(NOT_NEGATIVE.holds, by_label.values())):
         raise ValueError(f"class_weight must hold finite numbers from 0 up, not {class_weight!r}.")
+    factors = np.array([by_label.get(label, 1.0) for label in labels], np.float64)
     return factors / (factors.max() or 1.0)
