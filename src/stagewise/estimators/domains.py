@@ -34,6 +34,13 @@ def _numbers(words: str, kind: type, is_in_range: Callable[[Any], bool]) -> Doma
     return Domain(words, lambda value: isinstance(value, kind) and not isinstance(value, bool) and is_in_range(value))
 
 
+def _is_finite(value: Any) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # an integer beyond float64
+        return False
+
+
 def integer(lowest: int, highest: float = math.inf) -> Domain:
     words = f"an integer from {lowest}" + (f" to {highest}" if highest < math.inf else " up")
     return _numbers(words, Integral, lambda value: lowest <= value <= highest)
@@ -43,9 +50,9 @@ AUTO = names("auto")
 NOTHING = Domain("None", lambda value: value is None)
 SWITCH = instance("True, False", bool, np.bool_)
 NONZERO = _numbers("an integer other than 0", Integral, lambda value: value != 0)
-FINITE = _numbers("a finite number", Real, math.isfinite)
-POSITIVE = _numbers("a number above 0", Real, lambda value: 0 < value < math.inf)
-NOT_NEGATIVE = _numbers("a number from 0 up", Real, lambda value: 0 <= value < math.inf)
+FINITE = _numbers("a finite number", Real, _is_finite)
+POSITIVE = _numbers("a number above 0", Real, lambda value: value > 0 and _is_finite(value))
+NOT_NEGATIVE = _numbers("a number from 0 up", Real, lambda value: value >= 0 and _is_finite(value))
 SHARE = _numbers("a share above 0 and up to 1", Real, lambda value: 0 < value <= 1)
 
 

@@ -28,6 +28,10 @@ from stagewise.losses import Loss
 Documented = TypeVar("Documented", bound=type)
 
 
+def _is_list_of_pairs(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(pair, Collection) and len(pair) == 2 for pair in value)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class BoostingParameters:
     loss: Any = parameter(
@@ -77,7 +81,7 @@ class BoostingParameters:
         "auto",
         integer(2)
         | Domain("a scikit-learn splitter", lambda value: hasattr(value, "get_n_splits"))
-        | instance("a list of splits", list, tuple)
+        | Domain("a list of splits", _is_list_of_pairs)
         | NOTHING,
         "Without X_val, early stopping validates on the last split. A count gives shuffled folds, stratified "
         "for a classifier. Auto or None: 5, if rows are held out.",

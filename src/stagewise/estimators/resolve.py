@@ -9,7 +9,7 @@ import numpy as np
 
 from stagewise.boosting.training import Plan
 from stagewise.data.schema import Schema
-from stagewise.estimators.domains import is_auto
+from stagewise.estimators.domains import FINITE, is_auto
 from stagewise.losses import Loss
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
@@ -100,8 +100,8 @@ def read_constraints(values: dict[str, Any], schema: Schema, loss: Loss) -> dict
 
 
 def _initial_scores(init: Any, loss: Loss) -> np.ndarray:
-    scores = np.asarray(init)
-    if scores.dtype.kind not in "iuf" or scores.shape not in ((), (loss.n_outputs,)) or not np.isfinite(scores).all():
+    scores = np.asarray(init, object)
+    if scores.shape not in ((), (loss.n_outputs,)) or not all(map(FINITE.holds, scores.flat)):
         raise ValueError(f"init must be one finite number, or {loss.n_outputs} of them, not {init!r}.")
     return np.full(loss.n_outputs, scores, np.float64)
 
