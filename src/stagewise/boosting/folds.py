@@ -5,6 +5,12 @@ import numpy as np
 from stagewise.runtime.hashing import mix
 
 
+def count_foldable(n_rows: int, n_folds: int, classes: np.ndarray | None) -> int:
+    """The rows that `last_fold` draws from."""
+    sizes = np.array([n_rows]) if classes is None else np.bincount(classes)
+    return int(sizes[sizes >= n_folds].sum())
+
+
 def last_fold(n_rows: int, n_folds: int, seed: int, classes: np.ndarray | None) -> np.ndarray:
     """Mark every `n_folds`-th row of each class, in an order hashed from the row numbers.
 

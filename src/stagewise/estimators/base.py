@@ -94,7 +94,8 @@ class BaseGBM(BoostingParameters, BaseEstimator):
     ) -> None:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given = earlier.seeded(given) if earlier else given
-        self.params_ = resolved = resolve(given, schema, training.table.n_rows, validation is not None)
+        classes = training.labelled.y if is_classifier(self) else None
+        self.params_ = resolved = resolve(given, schema, training.table.n_rows, classes, validation is not None)
         plan = make_plan(given, resolved, schema, loss)
         problem, validation_table = make_problem(
             schema, training, validation, resolved["cv"], plan.seed, is_classifier(self)

@@ -62,7 +62,7 @@ class BoostingParameters:
         "auto",
         SWITCH,
         "Stop when the validation score stalls, and keep the best round. Auto: only if n_estimators is auto "
-        "and there are X_val or at least 50 rows.",
+        "and there are X_val or at least 50 rows, not counting classes of under 5.",
     )
     n_iter_no_change: Any = parameter(
         "auto",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.boosting.folds import count_foldable
 from stagewise.boosting.training import Plan
 from stagewise.data.schema import Schema
 from stagewise.estimators.domains import FINITE, is_auto
@@ -14,6 +15,7 @@ from stagewise.losses import Loss
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
 
+_FOLDS = 5
 _FEWEST_ROWS_TO_HOLD_OUT = 50
 _CONSTANTS = {
     "learning_rate": 0.1,
@@ -34,11 +36,17 @@ _CONSTANTS = {
 }
 
 
-def resolve(given: dict[str, Any], schema: Schema, n_rows: int, has_validation: bool) -> dict[str, Any]:
+def resolve(
+    given: dict[str, Any], schema: Schema, n_rows: int, classes: np.ndarray | None, has_validation: bool
+) -> dict[str, Any]:
     """The value that each parameter takes in this fit. None stands for a stopping parameter that plays no part."""
     given = given | {"cv": "auto"} if given["cv"] is None else given
     chooses = is_auto(given["n_estimators"])
-    can_validate = has_validation or n_rows >= _FEWEST_ROWS_TO_HOLD_OUT or not is_auto(given["cv"])
+    can_validate = (
+        has_validation
+        or not is_auto(given["cv"])
+        or count_foldable(n_rows, _FOLDS, classes) >= _FEWEST_ROWS_TO_HOLD_OUT
+    )
     stops = chooses and can_validate if is_auto(given["early_stopping"]) else bool(given["early_stopping"])
     if has_validation and not is_auto(given["cv"]):
         raise ValueError("cv would be ignored, because X_val is given. Pass only one of them.")
@@ -54,7 +62,7 @@ def resolve(given: dict[str, Any], schema: Schema, n_rows: int, has_validation: 
         "early_stopping": stops,
         "n_iter_no_change": 20 if stops else None,
         "scoring": "loss",
-        "cv": 5 if stops and not has_validation else None,
+        "cv": _FOLDS if stops and not has_validation else None,
         "max_leaf_nodes": None if by_level else 31,
         "max_depth": 6 if by_level and is_auto(given["max_leaf_nodes"]) else None,
         "min_samples_leaf": min(max(n_rows // 20, 1), 20) if chooses else 20,
