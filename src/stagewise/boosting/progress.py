@@ -11,7 +11,7 @@ class ProgressBar:
     """`verbose` True shows it at once, False never, and None after two seconds on a terminal or in a notebook."""
 
     def __init__(self, n_rounds: int, verbose: bool | None) -> None:
-        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        is_watched = "ipykernel" in sys.modules or _is_terminal(sys.stderr)
         delay = 0.0 if verbose else _QUIET_SECONDS if verbose is None and is_watched else float("inf")
         self._n_rounds, self._due = n_rounds, time.monotonic() + delay
         self._is_transient = not verbose
@@ -46,3 +46,10 @@ class ProgressBar:
         )
         self._task = self._display.add_task("", total=self._n_rounds)
         self._display.start()
+
+
+def _is_terminal(stream: Any) -> bool:
+    try:
+        return stream.isatty()
+    except (AttributeError, ValueError):  # none, a logger's stand-in, or closed
+        return False
