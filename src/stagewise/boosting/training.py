@@ -96,6 +96,8 @@ def train(
             is_told_to_stop = watcher is not None and watcher(model(len(rounds)), history)
             if is_told_to_stop or history.has_stalled or len(rounds) == plan.n_rounds:
                 break
+        if scorer and plan.patience and np.isnan(history.curves()["validation_score"]).all():
+            raise ValueError("scoring gave NaN for every round, so none is the best. Check the validation rows.")
         return model(history.n_kept), history
 
 
