@@ -20,10 +20,13 @@ def boost(holder: Holder, loss: Loss, subsample: float, seed: int, n_done: int =
     """Yield round after round, from the holder's present scores, for as long as the caller wants."""
     grower, (gradient_factor, hessian_factor) = holder.grower, loss.newton_factors
     width, threshold = grower.settings.n_outputs, round(subsample * HASH_RANGE)
+    is_unbounded = not grower.rules.l2 and min(grower.rules.max_step, grower.rules.step_limit) == math.inf
     totals = _finite(holder.evaluate(), n_done)
     for index in itertools.count(n_done):
         key, trees = mix(seed, index), []
         magnitudes = [(each * gradient_factor, curvature * hessian_factor) for each, curvature in totals.magnitudes]
+        if is_unbounded and any(gradient and not curvature for gradient, curvature in magnitudes):
+            raise ValueError(f"{loss!r} has no curvature, so a Newton step is infinite. Set l2_regularization.")
         for first in range(0, loss.n_outputs, width):
             grower.start_tree(key, first, magnitudes[first : first + width])
             holder.grow(first, mix(key, -2), threshold)

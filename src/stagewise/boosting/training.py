@@ -68,7 +68,7 @@ def train(
     targets, loss, history = problem.targets, plan.loss, History(plan.patience)
     start = problem.start
     constant = start.init if start else plan.init
-    init = np.array(loss.best_constant(*targets.training) if constant is None else constant, np.float64, ndmin=1)
+    init = np.full(loss.n_outputs, loss.best_constant(*targets.training) if constant is None else constant, np.float64)
     training_weight, validation_weight = _total_weight(*targets.training), _total_weight(*targets.validation)
     rounds: list[tuple[Tree, ...]] = list(start.rounds) if start else []
 

@@ -16,6 +16,11 @@ class Loss(ABC):
     Methods work on whole arrays and know nothing of weights, which the caller applies.
     """
 
+    def __init_subclass__(cls) -> None:
+        for name in ("value", "gradient", "curvature"):
+            if name in vars(cls):
+                raise TypeError(f"{cls.__name__} replaces {name}, which fitting never calls. Replace terms instead.")
+
     @property
     def link(self) -> Link:
         """How raw scores become predictions."""
