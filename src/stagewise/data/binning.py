@@ -93,6 +93,8 @@ def _place_edges(runs: _Runs) -> int:
         if counts[index] >= heavy:
             light_rows, light_bins = light_rows - counts[index], light_bins - 1
 
+    # Among many heavy values, a few light rows join the next one rather than use up the bins.
+    can_spare_bins = 8 * (max_bins - light_bins) <= max_bins
     n_edges = filled = 0
     for index in range(n_distinct - 1):
         if n_edges == max_bins - 1:
@@ -100,8 +102,9 @@ def _place_edges(runs: _Runs) -> int:
         is_heavy = counts[index] >= heavy
         filled += 0 if is_heavy else counts[index]
         has_room_for_each = n_distinct - index <= max_bins - n_edges
-        share = filled * light_bins * (2 if counts[index + 1] >= heavy else 1)
-        if has_room_for_each or is_heavy or (share >= light_rows and light_bins > 1):
+        is_before_heavy = counts[index + 1] >= heavy
+        is_full = filled * light_bins * (1 + is_before_heavy) >= light_rows or (is_before_heavy and can_spare_bins)
+        if has_room_for_each or is_heavy or (is_full and light_bins > 1):
             below, above = values[index], values[index + 1]
             middle = below / 2 + above / 2
             runs.edges[n_edges] = middle if below <= middle < above else below
