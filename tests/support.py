@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 from numpy.testing import assert_array_equal
 
 from stagewise.boosting.holder import Targets
@@ -11,6 +13,16 @@ from stagewise.losses import LogLoss, MultinomialLogLoss, SquaredError
 from stagewise.trees.grower import TreeSettings
 
 LOSSES = {"regression": SquaredError(), "binary": LogLoss(), "multiclass": MultinomialLogLoss(3)}
+CONTAINERS = {  # each converts a pandas frame
+    "pandas": lambda frame: frame,
+    "nullable": lambda frame: frame.convert_dtypes(),
+    "pandas on arrow": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "polars": pl.from_pandas,
+    "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
+    "records": lambda frame: frame.to_dict("records"),
+    "objects": lambda frame: frame.to_numpy(object),
+    "lists": lambda frame: frame.to_numpy(object).tolist(),
+}
 
 
 def numeric_table(n_rows=500, seed=0):

@@ -1,0 +1,43 @@
+"""The estimators keep scikit-learn's contract."""
+
+import pytest
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import estimator_checks_generator
+from support import mixed_table
+
+from stagewise import GBMClassifier, GBMRegressor
+
+# A weight is not a repeated row: min_samples_leaf and the bins count rows.
+REPEATED_ROWS = "check_sample_weight_equivalence"
+CHECKS = [
+    pytest.param(estimator, check, id=f"{estimator}-{check.func.__name__}")
+    for each in (GBMRegressor(), GBMClassifier())
+    for estimator, check in estimator_checks_generator(each)
+    if not check.func.__name__.startswith(REPEATED_ROWS)
+]
+
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS)
+def test_check_estimator(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "load", "least"),
+    [
+        (GBMClassifier(), load_breast_cancer, 0.94),
+        (GBMClassifier(), load_wine, 0.9),
+        (GBMRegressor(), load_diabetes, 0.38),
+    ],
+)
+def test_defaults_score_well_on_real_tables(estimator, load, least):
+    assert cross_val_score(estimator, *load(return_X_y=True), error_score="raise").mean() > least
+
+
+def test_a_search_over_a_pipeline():
+    pipeline = make_pipeline(FunctionTransformer(), GBMRegressor())
+    search = GridSearchCV(pipeline, {"gbmregressor__n_estimators": [1, 40]}, cv=2, error_score="raise")
+    assert search.fit(*mixed_table()).best_estimator_[-1].n_iter_ == 40
