@@ -1,0 +1,39 @@
+# Every target sets up what it needs in .venv. `make test PYTHON=python3.13` picks the interpreter of a new one.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-bounds lint bench docs
+
+demo: .venv/.installed
+	$(BIN)/python examples/demo.py
+
+test: .venv/.installed-test
+	$(BIN)/python -m pytest $(ARGS)
+
+# The tests that drive the kernels, with every index checked. One that is out of bounds stops the process.
+test-bounds: .venv/.installed-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(ARGS) $(patsubst %,tests/test_%.py,\
+		arithmetic binning columns constraints determinism grower losses parameters prediction sampling stopping targets)
+
+lint: .venv/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: .venv/.installed
+	$(BIN)/python scripts/parameter_table.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@ .venv/.installed
