@@ -198,6 +198,14 @@ def test_ctrl_c_anywhere_leaves_the_old_model_and_the_next_fit_works(model):
     assert fits_like(model)
 
 
+def test_pausing_for_ctrl_c_changes_no_bit(monkeypatch):
+    table = X.astype({"town": object})
+    whole = GBMRegressor(n_estimators=3, early_stopping=True).fit(table, Y)
+    monkeypatch.setattr("stagewise.boosting.threads._SCORES_PER_CALL", 1)
+    monkeypatch.setattr("stagewise.data.raw._VALUES_PER_PAUSE", 7)
+    assert_same_fit(whole, GBMRegressor(n_estimators=3, early_stopping=True).fit(table, Y))
+
+
 def test_a_signal_stops_an_endless_fit_and_its_threads(model):
     def press(round_number, history, so_far):
         if round_number == 3:

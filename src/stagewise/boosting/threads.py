@@ -16,6 +16,7 @@ from stagewise.trees.grower import TreeSettings
 from stagewise.trees.local import LocalShards, Tuning
 
 _TILE_ROWS = 512
+_SCORES_PER_CALL = 1 << 23  # then back to Python, for Ctrl-C
 _TRAINING_LOSS, _VALIDATION_LOSS, _FIRST_MAGNITUDE = range(3)
 
 
@@ -33,6 +34,7 @@ class _Evaluation(Struct):
     n_training: int
     n_training_tiles: int
     n_tiles: int
+    first_tile: int  # of the call in progress
     weights: Span[float]  # empty if all are 1
     given_values: Span[float]  # from a loss that is not compiled
     totals: Span[float]
@@ -71,6 +73,8 @@ class ThreadHolder:
             add_block=sums.add_block,
             evaluate_tile=_evaluate_tile,
         )
+        tiles_per_call = max(_SCORES_PER_CALL // (_TILE_ROWS * loss.n_outputs), team.size)
+        self._first_tiles = range(0, self._evaluation.n_tiles, tiles_per_call)
 
     def _make_desk(self) -> _Desk:
         rows = LossRows(
@@ -94,8 +98,9 @@ class ThreadHolder:
             self._gradients[:], self._curvatures[:] = np.transpose(gradients), np.transpose(curvatures)
             if (self._curvatures < 0).any():
                 raise ValueError(f"The loss {self._loss!r} gave a negative curvature.")
-        self._team.wake()
-        _evaluate.call(self._evaluation.address)
+        for first in self._first_tiles:
+            self._team.wake()
+            _evaluate.call(self._evaluation.address, first, self._first_tiles.step)
         training, validation, *magnitudes = self._totals.tolist()
         return Totals(training, validation, list(zip(magnitudes[::2], magnitudes[1::2], strict=True)))
 
@@ -119,8 +124,8 @@ def _weigh_and_add(job: _Evaluation, desk: _Desk, values: Span[float], start: in
 
 
 @kernel
-def _evaluate_tile(job: _Evaluation, tile: int, thread: int) -> None:
-    desk = job.desks[thread]
+def _evaluate_tile(job: _Evaluation, task: int, thread: int) -> None:
+    desk, tile = job.desks[thread], job.first_tile + task
     rows, is_training = desk.rows, tile < job.n_training_tiles
     start = tile * _TILE_ROWS if is_training else job.n_training + (tile - job.n_training_tiles) * _TILE_ROWS
     n_rows = lesser(_TILE_ROWS, (job.n_training if is_training else len(rows.targets)) - start)
@@ -134,8 +139,11 @@ def _evaluate_tile(job: _Evaluation, tile: int, thread: int) -> None:
 
 
 @kernel
-def _evaluate(job: _Evaluation) -> None:
-    run_tasks(job.crew, job.evaluate_tile, pointer_of(job), job.n_tiles)
+def _evaluate(job: _Evaluation, first_tile: int, most_tiles: int) -> None:
+    job.first_tile = first_tile
+    run_tasks(job.crew, job.evaluate_tile, pointer_of(job), lesser(most_tiles, job.n_tiles - first_tile))
+    if first_tile + most_tiles < job.n_tiles:
+        return
     merged = job.desks[0].tallies
     for thread in range(1, len(job.desks)):
         tallies = job.desks[thread].tallies

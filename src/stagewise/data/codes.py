@@ -45,7 +45,10 @@ class Codes:
         return (self.wide if self.is_wide[index] else self.narrow)[self.position[index]]
 
     def take(self, rows: np.ndarray) -> "Codes":
-        return replace(self, narrow=self.narrow.take(rows, axis=1), wide=self.wide.take(rows, axis=1))
+        narrow, wide = (np.empty((len(each), len(rows)), each.dtype) for each in (self.narrow, self.wide))
+        for column, taken in zip([*self.narrow, *self.wide], [*narrow, *wide], strict=True):  # apart, for Ctrl-C
+            taken[:] = column.take(rows)
+        return replace(self, narrow=narrow, wide=wide)
 
 
 def bin_and_code(

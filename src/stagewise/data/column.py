@@ -87,7 +87,8 @@ def learn_column(name: Hashable, raw: RawColumn, as_category: bool) -> ColumnSch
         return _learn_entries(name, raw.coded(), as_category)
     if not may_have_ties(raw):
         return learn_plain_column(name, raw)
-    distinct = Dense(np.unique(raw.present()), None, raw.kind, raw.ticks_per_second)
+    # Asking for counts makes NumPy sort. Its hash table takes seconds for millions of distinct values.
+    distinct = Dense(np.unique(raw.present(), return_counts=True)[0], None, raw.kind, raw.ticks_per_second)
     runs = find_tie_runs(distinct.values, distinct.rounded().astype(np.float64), raw.scale)
     return ColumnSchema(name, raw.kind, tie_runs=runs)
 

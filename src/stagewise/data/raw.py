@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import compress, count
+from itertools import chain, compress, count, islice
 from types import NoneType
 from typing import Any
 
@@ -18,6 +18,7 @@ from stagewise.data.table import with_table_dtype
 from stagewise.runtime.lazy import cached_property
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer below this
+_VALUES_PER_PAUSE = 1 << 16
 
 _PLAIN_NUMBER_TYPES = {float, int, bool, NoneType, np.float64, np.float32, np.int64, np.int32, np.bool_}
 # Equal values of these types mean the same. Not so for datetimes: the two 02:30s of a clock change are equal.
@@ -129,13 +130,21 @@ def from_array(values: np.ndarray, name: object, missing: np.ndarray | None = No
 
 def from_objects(values: Sequence[Any]) -> RawColumn:
     """Wrap Python values of any types."""
-    types = set(map(type, values))
+    types = set(map(type, _interruptible(values)))
     if types <= _PLAIN_NUMBER_TYPES and (numbers := _as_exact_floats(values, types)) is not None:
         return Dense(numbers)
     if all(each in _HASHABLE_TYPES or each.__name__ == "NAType" for each in types):
         code_of: dict[Any, int] = defaultdict(count().__next__)
-        return Coded(np.fromiter(map(code_of.__getitem__, values), np.intp, len(values)), list(code_of))
+        return Coded(np.fromiter(map(code_of.__getitem__, _interruptible(values)), np.intp, len(values)), list(code_of))
     return Coded(np.arange(len(values)), values)
+
+
+def _interruptible(values: Sequence[Any]) -> Iterator[Any]:
+    """The values, with some Python code run now and then: a loop in C never notices Ctrl-C."""
+    unread = iter(values)
+    if len(values) <= _VALUES_PER_PAUSE:
+        return unread
+    return chain.from_iterable(islice(unread, _VALUES_PER_PAUSE) for _ in range(0, len(values), _VALUES_PER_PAUSE))
 
 
 def _as_exact_floats(values: Sequence[Any], types: set[type]) -> np.ndarray | None:

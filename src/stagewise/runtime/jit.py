@@ -5,7 +5,7 @@ import ctypes
 import inspect
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from llvmlite.binding import ffi
@@ -77,9 +77,10 @@ def _finish_despite_interrupts(work: Callable[[], CFunc]) -> CFunc:
         future = pool.submit(work)
     except RuntimeError:  # no thread is to be had
         return work()
-    result = future.result()
+    while not wait([future], 0.1).done:  # a wait without a limit misses a signal that came just before it
+        pass
     pool.shutdown()
-    return result
+    return future.result()
 
 
 # A child forked during a compilation would inherit these locks for ever, so a fork waits for them.
