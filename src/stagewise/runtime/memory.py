@@ -143,4 +143,4 @@ def storage(kind: Any) -> np.dtype:
 
 def address_of_array(array: np.ndarray) -> int:
     """The address of a writable C-ordered array, in a third of the time that `array.ctypes` takes."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array)) if array.size else 0
+    return ctypes.addressof(ctypes.c_char.from_buffer(array)) if array.size else 0  # type: ignore[arg-type]
