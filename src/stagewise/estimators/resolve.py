@@ -75,8 +75,12 @@ def resolve(
     }
     resolved = {name: defaults.get(name, value) if is_auto(value) else value for name, value in given.items()}
     if not isinstance(given["random_state"], Integral):
-        resolved["random_state"] = int(np.random.default_rng(given["random_state"]).integers(HASH_RANGE))
+        resolved["random_state"] = _draw_seed(given["random_state"])
     return resolved
+
+
+def _draw_seed(source: np.random.RandomState | np.random.Generator | None) -> int:
+    return int.from_bytes((source or np.random.default_rng()).bytes(4), "little")
 
 
 def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, loss: Loss) -> Plan:
