@@ -75,6 +75,10 @@ def make_plan(loss, trees, **options):
     return Plan(loss=loss, trees=settings, **{"n_rounds": 3} | options)
 
 
+def raw_scores(estimator, X):
+    return getattr(estimator, "decision_function", estimator.predict)(X)
+
+
 def fingerprint(model):
     """Every bit of a model's bins and trees, by name."""
     parts = {"init": model.init} | {f"bins {index}": column.table for index, column in enumerate(model.bins)}

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from support import mixed_table, numeric_table
+from support import mixed_table, numeric_table, raw_scores
 from twin import paths_of
 
 from stagewise import GBMClassifier, GBMRegressor
@@ -30,26 +30,26 @@ any_settings = st.fixed_dictionaries(
 )
 
 
-def fit_raw(is_classifier, parameters):
-    """A table, a model of it, and the model's method for raw scores."""
+def fit(is_classifier, parameters):
     X, y = mixed_table(400, parameters["random_state"])
     model = (GBMClassifier if is_classifier else GBMRegressor)(**parameters)
     model.fit(X, y > np.median(y) if is_classifier else y, np.exp(X["smooth"]))
-    return X, model, model.decision_function if is_classifier else model.predict
+    return X, model
 
 
 @given(st.booleans(), any_settings, st.dictionaries(st.sampled_from(NUMBERS), st.sampled_from([-1, 1]), min_size=1))
 def test_monotone_constraints_hold_along_every_sweep(is_classifier, parameters, directions):
-    X, _, raw_scores = fit_raw(is_classifier, parameters | {"monotonic_cst": directions})
+    X, model = fit(is_classifier, parameters | {"monotonic_cst": directions})
     for name, direction in directions.items():
         grid = [-np.inf, *np.unique(X[name].dropna().astype(float)), np.inf]
         swept = X.iloc[np.repeat(np.arange(30), len(grid))].assign(**{name: np.tile(grid, 30)})
-        assert (direction * np.diff(raw_scores(swept).reshape(30, -1)) >= 0).all()
+        assert (direction * np.diff(raw_scores(model, swept).reshape(30, -1)) >= 0).all()
 
 
 @given(st.booleans(), any_settings, st.lists(st.sets(st.sampled_from(COLUMNS), min_size=1), min_size=1, max_size=3))
+@example(False, {"n_estimators": 8, "random_state": 0}, [{"smooth", "town"}, {"town", "gappy"}, {"gappy", "smooth"}])
 def test_every_path_stays_in_one_interaction_group(is_classifier, parameters, groups):
-    _, model, _ = fit_raw(is_classifier, parameters | {"interaction_cst": [sorted(group) for group in groups]})
+    _, model = fit(is_classifier, parameters | {"interaction_cst": [sorted(group) for group in groups]})
     groups = [*groups, set(COLUMNS).difference(*groups)]
     for tree in model._model.trees:
         for path in paths_of(tree):

@@ -8,7 +8,7 @@ import twin
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.base import clone
-from support import LOSSES, classes_of, make_plan, make_problem, mixed_table, numeric_table
+from support import LOSSES, classes_of, make_plan, make_problem, mixed_table, numeric_table, raw_scores
 
 from stagewise import GBMClassifier, GBMRegressor
 from stagewise.boosting.training import train
@@ -54,10 +54,6 @@ def fitted(name):
     estimator = (GBMClassifier if n_classes else GBMRegressor)(**{"n_estimators": 7} | parameters)
     estimator.fit(X, classes_of(y, n_classes) if n_classes else y)
     return estimator, new_rows(), *walk(estimator._model, new_rows())
-
-
-def raw_scores(estimator, X):
-    return getattr(estimator, "decision_function", estimator.predict)(X)
 
 
 def test_the_models_are_what_their_names_say():

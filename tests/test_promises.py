@@ -5,8 +5,8 @@ import pandas as pd
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone, is_classifier
-from support import CONTAINERS, assert_same_fit, mixed_table, random_weights, targets_for
+from sklearn.base import clone
+from support import CONTAINERS, assert_same_fit, mixed_table, random_weights, raw_scores, targets_for
 
 from stagewise import GBMClassifier, GBMRegressor
 
@@ -25,10 +25,6 @@ def fits(draw, tasks=("regression", "binary", "multiclass")):
     estimator = (GBMRegressor if task == "regression" else GBMClassifier)(**draw(st.sampled_from(PARAMETERS)))
     weights = random_weights(n_rows, seed) if draw(st.booleans()) else np.ones(n_rows)
     return estimator, X, targets_for(task, y), weights
-
-
-def raw_scores(model, X):
-    return model.decision_function(X) if is_classifier(model) else model.predict(X)
 
 
 def recoded(X, random):
