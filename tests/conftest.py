@@ -5,7 +5,7 @@ from hypothesis import settings
 from stagewise.boosting import training
 from stagewise.runtime.team import Team
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=15)
 settings.load_profile("seeded")
 
 

@@ -93,6 +93,7 @@ def test_an_error_counts_rows_as_they_were_given():
         (GBMClassifier, np.linspace(0, 1, 60), "continuous.*GBMRegressor"),
         (GBMClassifier, np.linspace(0, 1, 60).astype(object), "continuous.*GBMRegressor"),
         (GBMClassifier, ["a"] * 60, "only one class.*'a'"),
+        (GBMClassifier, pd.Series([[1], [1, 2]] * 30), "y holds collections"),
         (GBMClassifier, ["a", 1] * 30, "y mixes kinds of label"),
     ],
 )

@@ -95,6 +95,8 @@ def test_names_positions_and_lists_mean_the_same():
         ({"monotonic_cst": {"town": 1}}, "monotonic_cst.*category column 'town'"),
         ({"monotonic_cst": {"nowhere": 1}}, "monotonic_cst.*nowhere"),
         ({"monotonic_cst": {"smooth": 2}}, "monotonic_cst must be -1, 0 or 1 for column 'smooth'"),
+        ({"monotonic_cst": {1, 0}}, "monotonic_cst is a set"),
+        ({"monotonic_cst": np.ones((7, 2))}, "monotonic_cst must be -1, 0 or 1"),
         ({"monotonic_cst": [1, 0]}, "monotonic_cst has 2 values, but X has 7 columns"),
         ({"monotonic_cst": {"smooth": 1, 0: -1}}, "monotonic_cst.*'smooth'"),
         ({"monotonic_cst": {"smooth": 1}}, "monotonic_cst.*more than two classes"),

@@ -140,6 +140,8 @@ def test_rounds_without_a_score_are_never_the_best():
         ({"early_stopping": False, "scoring": "r2"}, {}, "scoring would be ignored"),
         ({"early_stopping": True, "n_iter_no_change": None}, {}, "n_iter_no_change"),
         ({"scoring": "no such score"}, {}, "scoring"),
+        ({"scoring": lambda y, predictions: 0}, {}, r"calls scoring\(model, X, y\)"),
+        ({"scoring": lambda model, X, y: 0}, {"sample_weight": y**2}, r"calls scoring\(model, X, y, sample_weight"),
         ({"cv": 401}, {}, "cv leaves 400 rows to train on and 0"),
         ({"cv": []}, {}, "cv"),
         ({"cv": [1, 2, 3]}, {}, "cv"),

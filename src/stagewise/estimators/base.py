@@ -1,6 +1,7 @@
 """What the boosting estimators share: `fit`, and raw scores."""
 
 import copy
+import inspect
 import os
 import warnings
 from collections.abc import Iterator
@@ -125,6 +126,11 @@ class BaseGBM(BoostingParameters, BaseEstimator):
 
         scorer, y_val = check_scoring(self, self.scoring), self._as_given(y_val)
         weighting = {} if weights is None or weights.min() == weights.max() else {"sample_weight": weights}
+        try:
+            inspect.signature(scorer).bind(self, X_val, y_val, **weighting)
+        except TypeError as error:
+            call = f"scoring(model, X, y{', sample_weight=weights' * bool(weighting)})"
+            raise ValueError(f"This fit calls {call}, which fails: {error}. Try sklearn.metrics.make_scorer.") from None
 
         def score(model: Model, history: History, raw: np.ndarray) -> float:
             so_far = copy.copy(self)._take(model, history.curves())

@@ -1,6 +1,6 @@
 """From an estimator's parameters to a plan: every "auto" resolved, and every given value obeyed or refused."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import fields
 from numbers import Integral
 from typing import Any
@@ -122,6 +122,8 @@ def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...]
     if constraints is None:
         return None
     if not hasattr(constraints, "items"):
+        if isinstance(constraints, Set):
+            raise ValueError("monotonic_cst is a set, which has no order. Give a list, or a dict by column.")
         if len(constraints) != len(schema):
             raise ValueError(f"monotonic_cst has {len(constraints)} values, but X has {len(schema)} columns.")
         constraints = dict(enumerate(constraints))
@@ -129,7 +131,7 @@ def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...]
     for key, direction in constraints.items():
         position = schema.position(key, "monotonic_cst")
         column = schema.columns[position]
-        if direction not in (-1, 0, 1):
+        if np.ndim(direction) or direction not in (-1, 0, 1):
             raise ValueError(f"monotonic_cst must be -1, 0 or 1 for column {column.name!r}, not {direction!r}.")
         if direction and column.is_category:
             raise ValueError(f"monotonic_cst names the category column {column.name!r}. Give it as numbers.")

@@ -123,6 +123,10 @@ def as_regression_targets(labelled: Labelled) -> np.ndarray:
 def find_classes(labelled: Labelled) -> np.ndarray:
     """The distinct labels, sorted, in the type that they came in."""
     y = labelled.y
+    if y.dtype.kind == "O" and any(
+        issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in set(map(type, y))
+    ):
+        raise ValueError(f"{labelled.name} holds collections, but each row needs one label.")
     labels = list(set(y)) if y.dtype.kind == "O" else np.unique(y)
     if any(map(_is_missing, labels[-1:] if isinstance(labels, np.ndarray) else labels)):
         _refuse_missing(labelled)
@@ -130,7 +134,8 @@ def find_classes(labelled: Labelled) -> np.ndarray:
         classes = labels if isinstance(labels, np.ndarray) else np.array(sorted(labels), object)
     except TypeError:
         raise ValueError(
-            f"{labelled.name} mixes kinds of label, such as text and numbers: {show(list(labels))}."
+            f"{labelled.name} mixes kinds of label, or has labels that cannot be sorted: {show(list(labels))}. "
+            "Give all text or all numbers."
         ) from None
     if classes.dtype.kind == "O" and not isinstance(classes[0], str):
         classes = _as_array(classes.tolist())
