@@ -8,6 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from decimal import Decimal
 from pathlib import Path
 
@@ -15,6 +16,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -23,7 +26,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit
 from support import assert_same_fit, classes_of, mixed_table, numeric_table, targets_for
 
 from stagewise import GBMClassifier, GBMRegressor, ModelFileError, load
-from stagewise.estimators.saving import from_bytes
+from stagewise.estimators.saving import from_bytes, to_document
 from stagewise.losses import SquaredError
 from stagewise.model.file import envelope
 from stagewise.model.file.envelope import MAGIC, pack, unpack
@@ -90,6 +93,23 @@ def test_files_of_every_released_format_predict_as_they_did(file):
     recorded, model = json.loads(file.with_suffix(".json").read_text()), load(file)
     for method, expected in recorded["expected"].items():
         assert getattr(model, method)(recorded["X"]).tolist() == expected
+
+
+CELLS = [st.floats(), st.integers(-(2**70), 2**70), st.text(max_size=3), st.datetimes(), st.booleans(), st.none()]
+
+
+@given(st.data(), st.dictionaries(st.text(max_size=3), st.sampled_from(CELLS), min_size=1, max_size=3))
+def test_any_table_and_its_warm_start_survive_saving(data, columns):
+    rows = st.fixed_dictionaries({name: cells | st.none() for name, cells in columns.items()})
+    X = data.draw(st.lists(rows, min_size=1, max_size=30))
+    y = np.sin(np.arange(len(X)))
+    model = GBMRegressor(n_estimators=2, min_samples_leaf=1, warm_start=True).fit(X, y)
+    loaded = from_bytes(pack(to_document(model)))
+    assert loaded.schema_ == model.schema_
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    whole = GBMRegressor(n_estimators=4, min_samples_leaf=1).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        assert_same_fit(loaded.set_params(n_estimators=4).fit(X, y), whole)
 
 
 def test_a_constant_model_and_infinite_edges_come_back(reload):
