@@ -1,0 +1,1 @@
+"""Stagewise beside its peers. Run `python -m benchmarks --help`."""

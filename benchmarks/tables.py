@@ -1,0 +1,67 @@
+"""The tables that are timed: made up here, or read from a folder."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+TEST_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    n_classes: int  # 0 for regression
+    X: Any
+    X_test: Any
+    y: np.ndarray
+    y_test: np.ndarray
+
+
+def made_up(n_rows: int, n_columns: int, n_classes: int, mixed: bool, seed: int = 0) -> Split:
+    """Normal columns, or with `mixed` one in four each normal, skewed, few-valued and 20% missing."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((n_rows + TEST_ROWS, n_columns), np.float32)
+    n_used = min(n_columns, 20)
+    used = X[:, :n_used]
+    signals = np.stack(
+        [
+            used @ (random.normal(size=n_used) / np.sqrt(np.arange(1, n_used + 1))).astype(np.float32)
+            + np.prod(used[:, random.choice(n_used, 2, replace=False)], axis=1)
+            + np.sin(2 * used[:, random.integers(n_used)])
+            for _ in range(n_classes if n_classes > 2 else 1)
+        ],
+        axis=1,
+    )
+    if n_classes > 2:
+        y = (signals + random.gumbel(size=signals.shape)).argmax(axis=1)
+    else:
+        y = signals[:, 0] + random.logistic(size=len(X))
+        y = (y > 0).astype(np.int64) if n_classes else y
+    for index in range(n_columns if mixed else 0):
+        column = X[:, index]
+        if index % 4 == 1:
+            column[:] = np.exp(2 * column)
+        elif index % 4 == 2:
+            column[:] = np.digitize(column, np.sort(random.normal(size=random.integers(1, 12))))
+        elif index % 4 == 3:
+            column[random.random(len(X)) < 0.2] = np.nan
+    task = f"{n_classes} classes" if n_classes else "regression"
+    name = f"{n_rows:,} x {n_columns}, {task}{', mixed' if mixed else ''}"
+    return Split(name, n_classes, X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:])
+
+
+def real(folder: Path, min_rows: int) -> Iterator[Split]:
+    """Parquet files with a `target` column, listed in the folder's `index.json` by name, file, task and rows."""
+    for entry in json.loads((folder / "index.json").read_text()):
+        if entry["rows"] > min_rows:
+            X = pd.read_parquet(folder / entry["file"])
+            y = X.pop("target").to_numpy()
+            n_classes = 0 if entry["task"] == "regression" else len(np.unique(y))
+            parts = train_test_split(X, y, test_size=0.25, random_state=0, stratify=y if n_classes else None)
+            yield Split(entry["name"], n_classes, *parts)
