@@ -84,7 +84,6 @@ class ThreadHolder:
             gradients=self._gradients,
             curvatures=self._curvatures,
             values=zeros(_TILE_ROWS, np.float64),
-            spare=zeros(_TILE_ROWS, np.float64),
         )
         return _Desk(rows=rows, addition=Addition(), tallies=zeros((len(self._totals), TALLY_LENGTH), np.int64))
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from stagewise.losses.base import Loss
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.lanes import N_FLOATS, load_floats, store_floats
 from stagewise.runtime.memory import Span, Struct
 from stagewise.runtime.sums import order_free_sum
 
@@ -24,19 +25,20 @@ class LossRows(Struct):
     gradients: Span[float]
     curvatures: Span[float]
     values: Span[float]  # of the rows in hand only, from 0
-    spare: Span[float]  # as long as `values`
 
 
 @functools.cache
 def _row_kernel(row_terms: RowTerms) -> kernel:
     def fill(rows: LossRows, start: int, stop: int) -> None:
-        targets, scores, values = rows.targets[start:stop], rows.scores[start:], rows.values
-        gradients, curvatures = rows.gradients[start:], rows.curvatures[start:]
-        for row in range(len(targets)):
-            values[row], gradients[row], curvatures[row] = row_terms(targets[row], scores[row])
+        targets, scores = rows.targets[start:stop], rows.scores[start:stop]
+        values, gradients, curvatures = rows.values, rows.gradients[start:stop], rows.curvatures[start:stop]
+        for row in range(0, len(targets), N_FLOATS):
+            value, gradient, curvature = row_terms(load_floats(targets, row), load_floats(scores, row))
+            store_floats(values, row, value)
+            store_floats(gradients, row, gradient)
+            store_floats(curvatures, row, curvature)
 
-    fill.__qualname__ = f"fill_{row_terms.__name__}"  # names its file in the compile cache
-    return kernel(fill)
+    return kernel(fill, row_terms.__name__)
 
 
 class CompiledLoss(Loss):
@@ -61,7 +63,6 @@ class CompiledLoss(Loss):
             gradients=gradients,
             curvatures=curvatures,
             values=values,
-            spare=np.empty_like(targets),
         )
         self.kernel.call(rows.address, 0, len(targets))
         return values, gradients.T, curvatures.T

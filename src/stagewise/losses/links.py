@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stagewise.runtime.elementary import exp
-from stagewise.runtime.intrinsics import floats_at, greater
+from stagewise.runtime.intrinsics import choose, floats_at, greater
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import address_of_array
 
@@ -57,7 +57,7 @@ def sigmoid(score: float) -> tuple[float, float]:
     odds = exp(-abs(score))
     likely = 1.0 / (1.0 + odds)
     unlikely = odds * likely
-    return (unlikely, likely) if score > 0.0 else (likely, unlikely)
+    return choose(score > 0.0, unlikely, likely), choose(score > 0.0, likely, unlikely)
 
 
 @kernel

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from stagewise.losses.compiled import CompiledLoss, LossRows, weighted_mean
 from stagewise.losses.links import Link, Logit, Softmax, sigmoid
 from stagewise.runtime.elementary import exp, log
-from stagewise.runtime.intrinsics import greater
+from stagewise.runtime.intrinsics import choose, greater, lesser
 from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.lanes import N_FLOATS, load_floats, store_floats
 
 _SMALLEST_SHARE = 1e-15  # of a class without weight, so that its score is finite
 
@@ -21,8 +22,8 @@ _STEP_LIMIT = 20.0
 def log_loss(target: float, score: float) -> tuple[float, float, float]:
     negative, positive = sigmoid(score)
     likely = greater(negative, positive)
-    lost_in_rounding = (1.0 - likely) - (negative if score > 0.0 else positive)
-    on_wrong_side = score * (1.0 - target) if score > 0.0 else -score * target
+    lost_in_rounding = (1.0 - likely) - lesser(negative, positive)
+    on_wrong_side = score * (choose(score > 0.0, 1.0, 0.0) - target)
     value = on_wrong_side - (log(likely) + lost_in_rounding)
     return value, positive * (1.0 - target) - negative * target, positive * negative
 
@@ -52,36 +53,28 @@ class LogLoss(CompiledLoss):
 def class_terms(odds: float, total_odds: float, is_target: bool) -> tuple[float, float]:
     """One class's gradient and curvature."""
     probability = odds / total_odds
-    return probability - (1.0 if is_target else 0.0), probability * (1.0 - probability)
+    return probability - choose(is_target, 1.0, 0.0), probability * (1.0 - probability)
 
 
 @kernel
 def _fill_multinomial(rows: LossRows, start: int, stop: int) -> None:
-    # Class by class, so that every loop runs along rows and vectorises.
-    targets, values, totals, stride = rows.targets[start:stop], rows.values, rows.spare, len(rows.targets)
-    tops = rows.curvatures[start:]  # free until the last loop
-    for row in range(len(targets)):
-        tops[row], totals[row], values[row] = -np.inf, 0.0, 0.0
-    for output in range(rows.n_outputs):
-        scores = rows.scores[output * stride + start :]
-        for row in range(len(targets)):
-            tops[row] = greater(tops[row], scores[row])
-    for output in range(rows.n_outputs):
-        scores, odds = rows.scores[output * stride + start :], rows.gradients[output * stride + start :]
-        for row in range(len(targets)):
-            behind = tops[row] - scores[row]
-            odds[row] = row_odds = exp(-behind)
-            totals[row] += row_odds
-            values[row] += behind if targets[row] == output else 0.0
-    for row in range(len(targets)):
-        values[row] += log(totals[row])
-    for output in range(rows.n_outputs):
-        gradients, curvatures = (
-            rows.gradients[output * stride + start :],
-            rows.curvatures[output * stride + start :],
-        )
-        for row in range(len(targets)):
-            gradients[row], curvatures[row] = class_terms(gradients[row], totals[row], targets[row] == output)
+    targets, values, stride = rows.targets[start:stop], rows.values, len(rows.targets)
+    for row in range(0, len(targets), N_FLOATS):
+        target, top = load_floats(targets, row), load_floats(rows.scores[start:stop], row)
+        for output in range(1, rows.n_outputs):
+            top = greater(top, load_floats(rows.scores[output * stride :][start:stop], row))
+        total = value = target * 0.0
+        for output in range(rows.n_outputs):
+            behind = top - load_floats(rows.scores[output * stride :][start:stop], row)
+            odds = exp(-behind)
+            store_floats(rows.gradients[output * stride :][start:stop], row, odds)
+            total, value = total + odds, value + choose(target == float(output), behind, 0.0)
+        store_floats(values, row, value + log(total))
+        for output in range(rows.n_outputs):
+            gradients = rows.gradients[output * stride :][start:stop]
+            gradient, curvature = class_terms(load_floats(gradients, row), total, target == float(output))
+            store_floats(gradients, row, gradient)
+            store_floats(rows.curvatures[output * stride :][start:stop], row, curvature)
 
 
 @dataclass(frozen=True)

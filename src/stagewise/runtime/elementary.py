@@ -6,7 +6,7 @@ Both are within a few units in the last place.
 
 import math
 
-from stagewise.runtime.intrinsics import bits_of, from_bits, greater, lesser
+from stagewise.runtime.intrinsics import bits_of, from_bits, greater, lesser, shift_right
 from stagewise.runtime.jit import inline
 
 _LN2 = math.log(2)
@@ -36,7 +36,7 @@ def exp(x: float) -> float:
 @inline
 def log(x: float) -> float:
     """For positive normal numbers."""
-    biased = (bits_of(x) + (_ONE_BITS - _ROOT_HALF_BITS)) >> 52 & 0x7FF
+    biased = shift_right(bits_of(x) + (_ONE_BITS - _ROOT_HALF_BITS), 52)
     mantissa = from_bits(bits_of(x) - (biased << 52) + _ONE_BITS)  # between the roots of 1/2 and 2
     exponent = from_bits(biased + _ROUNDER_BITS) - (_ROUNDER + 1023)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)

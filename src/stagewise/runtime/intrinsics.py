@@ -21,7 +21,7 @@ from stagewise.runtime.lowering import (
     make_span,
     primitive,
 )
-from stagewise.runtime.memory import Span
+from stagewise.runtime.memory import Span, UInt8
 
 _NUMBER, _INTEGER, _ANY = types.Number, types.Integer, types.Type
 _int, _float = types.int64, types.float64
@@ -70,12 +70,12 @@ _extreme(lesser, "<")
 _extreme(greater, ">")
 
 
-def choose(condition: bool, chosen: Any, otherwise: Any) -> Any:
+def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """A conditional that never becomes a branch, for conditions that no predictor could learn."""
     return chosen if condition else otherwise
 
 
-@primitive(choose, types.Boolean, _ANY, _ANY, result=lambda condition, kind, _: kind(condition, kind, kind))
+@primitive(choose, types.Boolean, _NUMBER, _NUMBER, result=lambda condition, kind, _: kind(condition, kind, kind))
 def _choose(builder: ir.IRBuilder, kinds: Any, condition: ir.Value, chosen: ir.Value, other: ir.Value) -> Any:
     result = builder.select(condition, chosen, other)
     result.set_metadata("unpredictable", builder.module.add_metadata([]))
@@ -216,6 +216,25 @@ def _count_below(builder: ir.IRBuilder, kinds: Any, edges: ir.Value, value: ir.V
     vector = builder.bitcast(builder.extract_value(edges, 0), ir.VectorType(F64, 16).as_pointer())
     below = builder.fcmp_ordered("<", builder.load(vector, align=8), splat(builder, value, 16))
     return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), I64))
+
+
+def count_ones(value: int) -> int:
+    return value.bit_count()
+
+
+@primitive(count_ones, _INTEGER, result=lambda _: _int(_int))
+def _count_ones(builder: ir.IRBuilder, kinds: Any, value: ir.Value) -> ir.Value:
+    return builder.ctpop(value)
+
+
+def as_bytes(span: Span[Any]) -> Span[UInt8]:
+    raise NotImplementedError("only kernels call this")
+
+
+@primitive(as_bytes, SpanType, result=lambda span: SpanType(UInt8)(span))
+def _as_bytes(builder: ir.IRBuilder, kinds: Any, span: ir.Value) -> ir.Value:
+    length = builder.mul(builder.extract_value(span, 1), I64(kinds[0].item_size))
+    return make_span(builder, builder.extract_value(span, 0), length)
 
 
 def shift_right(value: int, n_bits: int) -> int:

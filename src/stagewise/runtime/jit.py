@@ -37,7 +37,9 @@ class kernel:
     reach it through `address`, so a fit compiles only what it uses and nothing is compiled twice.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], variant: object = "") -> None:
+        """A closure gives a `variant` that tells it from the others of its name in the compile cache."""
+        function.__qualname__ += f"_{variant}" * (variant != "")
         self._function = function
         self.__doc__ = function.__doc__
 

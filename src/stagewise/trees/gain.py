@@ -4,7 +4,7 @@ A cell is two int64. The first is a sum of gradients, in fixed point. The second
 fixed point, shifted up to leave `count_bits` for the number of rows. Cells add and subtract exactly.
 """
 
-from stagewise.runtime.intrinsics import bits_of, from_bits, greater, lesser, shift_right
+from stagewise.runtime.intrinsics import bits_of, choose, from_bits, greater, lesser, shift_right
 from stagewise.runtime.jit import inline
 from stagewise.runtime.sums import rounder
 
@@ -85,7 +85,7 @@ def bounded_score(
     left_step = best_step(left[0], left[1], l1, bounds[0], bounds[1])
     right_step = best_step(right[0], right[1], l1, bounds[0], bounds[1])
     score = step_score(left[0], left[1], l1, left_step) + step_score(right[0], right[1], l1, right_step)
-    return score - lesser(unsplit, 0.0) if (right_step - left_step) * direction >= 0.0 else 0.0
+    return choose((right_step - left_step) * direction >= 0.0, score - lesser(unsplit, 0.0), 0.0)
 
 
 @inline

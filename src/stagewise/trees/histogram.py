@@ -2,75 +2,17 @@
 
 from stagewise.data.codes import BYTE_CODES
 from stagewise.runtime.intrinsics import (
-    address_of,
     as_integers,
     clear,
-    copy,
-    greater,
     invoke,
     lesser,
-    prefetch,
 )
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span
 from stagewise.trees.gain import count_of
-from stagewise.trees.layout import SWEEP_LANES, Feature, Sweep
+from stagewise.trees.layout import Feature, Sweep
 from stagewise.trees.shards import Scratch, Shards
 from stagewise.trees.state import NONE
-
-_CELL_BYTES = 16
-_BURST = 16  # rows swept between two bursts of prefetches
-
-
-@kernel
-def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n_ahead: int) -> None:
-    """Collect `n_rows` of a node's rows from all shards, with their cells, and the numbers of the next ones."""
-    rows, passed = scratch.rows, 0
-    for index in range(len(held.shards)):
-        shard = held.shards[index]
-        own = shard.order[shard.segments[node].start : shard.segments[node].stop]
-        start, stop = greater(first - passed, 0), lesser(first + n_rows + n_ahead - passed, len(own))
-        if start < stop:
-            copy(own[start:stop], rows[passed + start - first :])
-        passed += len(own)
-    for output in range(held.growth.rules.n_outputs):
-        row_cells, cells = held.row_cells[output * held.n_training :], scratch.cells[output * n_rows :]
-        for place in range(n_rows):
-            cells[place] = row_cells[rows[place]]
-    scratch.n_rows, scratch.n_ahead = n_rows, n_ahead
-
-
-@kernel
-def sweep_tile(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
-    """Add the gathered cells to `scratch.target`. This loop is most of a large fit, and is bound by its stores."""
-    n_rows, raw = scratch.n_rows, scratch.target
-    rows, cells = scratch.rows[:n_rows], scratch.cells[output * n_rows :]
-    n_lanes, row_bytes = sweep.n_lanes, sweep.row_bytes
-    if n_lanes == 0:
-        column = held.wide[sweep.first_byte :]
-        for place in range(n_rows):
-            raw[column[rows[place]]] += cells[place]
-        return
-
-    # Misses are spread over all the sweeps of a stripe, so that memory works while cells are added.
-    upcoming = scratch.rows[n_rows : n_rows + scratch.n_ahead] if sweep.next_is_first else rows
-    upcoming = upcoming[
-        len(upcoming) * sweep.share // sweep.n_shares : len(upcoming) * (sweep.share + 1) // sweep.n_shares
-    ]
-    burst = (len(upcoming) * _BURST + n_rows - 1) // greater(n_rows, 1)
-    next_stripe, next_row_bytes = address_of(held.stripes) + sweep.next_byte, sweep.next_row_bytes
-    next_cells, next_cell_bytes = address_of(held.row_cells), _CELL_BYTES * sweep.next_is_first
-    codes, n_fetched = held.stripes[sweep.first_byte :], 0
-    for start in range(0, n_rows, _BURST):
-        for place in range(n_fetched, lesser(n_fetched + burst, len(upcoming))):
-            prefetch(next_stripe + upcoming[place] * next_row_bytes)
-            prefetch(next_cells + upcoming[place] * next_cell_bytes)
-        n_fetched += burst
-        for place in range(start, lesser(start + _BURST, n_rows)):
-            lanes, cell = codes[rows[place] * row_bytes :], cells[place]
-            for lane in range(SWEEP_LANES):
-                if lane < n_lanes:
-                    raw[lane * BYTE_CODES + lanes[lane]] += cell
 
 
 @inline
@@ -92,8 +34,8 @@ def sum_tile(held: Shards, tile: int, thread: int) -> None:
     first, stop = lesser(tile * length, n_rows), lesser((tile + 1) * length, n_rows)
     node = held.growth.requests[held.large_request].node
     invoke(held.gather, held, scratch, node, first, stop - first, lesser(length, n_rows - stop))
-    for index in range(len(held.row_sweeps)):
-        sweep = held.row_sweeps[index]
+    for index in range(len(held.sweeps)):
+        sweep = held.sweeps[index]
         for output in range(held.growth.rules.n_outputs * _is_in_round(held, sweep)):
             scratch.target = scratch.partial[output * held.n_raw_cells + sweep.raw_start :]
             invoke(held.sweep_tile, held, scratch, sweep, output)
@@ -125,7 +67,7 @@ def scan_part(held: Shards, task: int, thread: int) -> None:
             return
         invoke(held.gather, held, scratch, node, 0, n_rows, 0)
     for index in range(held.part_starts[part], held.part_starts[part + 1]):
-        sweep = held.part_sweeps[index]
+        sweep = held.sweeps[index]
         if not _is_in_round(held, sweep):
             continue
         for output in range(growth.rules.n_outputs):
@@ -168,7 +110,7 @@ def scan_feature(held: Shards, scratch: Scratch, sweep: Sweep, feature: Feature,
     slot = growth.nodes[request.node].slot
     own = scratch.unkept if slot == NONE else held.pool[(slot * held.n_cells + feature.cell_start) * n_outputs :]
     for output in range(n_outputs):
-        raw = scratch.raw[output * sweep.n_raw_cells + feature.lane_start - sweep.raw_start :]
+        raw = scratch.raw[output * sweep.n_raw_cells + feature.lane * BYTE_CODES :]
         _cumulate(raw, feature, own[output * n_cells :])
         if feature.ends_lane:
             clear(raw[: feature.lane_cells])

@@ -1,30 +1,32 @@
 """Where a shard's codes and a node's histogram lie in memory, on the CPU.
 
 A *lane* is one byte of a row. It holds one feature, or several few-valued ones as the digits of one
-number, so that a single add serves them all. A *stripe* is up to 32 lanes of every row, row after row,
-so a small node's row costs one cache miss a stripe. A *sweep* is the lanes whose cells fit in the L1 cache
-together. A category with more than 256 codes is a sweep of its own, read from its column.
+number, so that a single add serves them all. A *word* is up to eight lanes, whose cells fit in the L1 cache
+together. A *stripe* is up to four words of every row, row after row, so that a row of a small node costs
+one cache miss a stripe. A *sweep* adds up one word, or one category with more than 256 codes.
 """
 
 import bisect
-import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from stagewise.data.codes import BYTE_CODES, Codes
-from stagewise.runtime.intrinsics import lesser
+from stagewise.runtime.intrinsics import as_bytes, lesser
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Span, Struct, UInt8, zeros
 from stagewise.runtime.team import Team
 
-STRIPE_LANES = 32
-SWEEP_LANES = 8
+WORD_LANES = 8
+STRIPE_WORDS = 4
 _ROWS_PER_TASK = 512  # one stripe of these stays in the L1 cache while it is filled
+_FEW_ROWS = 200_000  # below this, small nodes matter enough to give each thread a word of its own
+_SCAN_OVERHEAD = 64  # of a feature, in cells
 
 
 class Feature(Struct):
-    """Features lie lane by lane, the most significant digit first."""
+    """Features lie sweep by sweep and lane by lane, the most significant digit first."""
 
     index: int
     is_category: bool
@@ -33,86 +35,72 @@ class Feature(Struct):
     cell_start: int  # in a node's histogram, which is ragged: each feature has only its own cells
     first_code: int  # 1 if no training row has code 0, which then needs no digit
     place_value: int
-    lane_start: int  # of its lane's raw cells
+    lane: int  # within its word
     lane_cells: int
     ends_lane: bool
 
 
 class Sweep(Struct):
     n_lanes: int  # 0 for a wide category
-    first_byte: int  # of row 0, in the stripes; or the start of a wide category's column
-    row_bytes: int
-    raw_start: int
-    n_raw_cells: int
     first_feature: int
     stop_feature: int
-    # While one stripe is swept, each of its sweeps prefetches a share of the next.
-    next_byte: int
-    next_row_bytes: int
-    next_is_first: bool
-    share: int
-    n_shares: int
+    raw_start: int
+    n_raw_cells: int
+    stripe_start: int  # in words; or the start of a wide category's column
+    row_words: int
+    word: int  # within the stripe
+    next_stripe_start: int  # prefetched meanwhile; after the last stripe it is the first, for the next rows
+    next_row_words: int
+    add_cells: int  # the kernel
 
 
 @dataclass(frozen=True)
 class Layout:
     features: np.ndarray
+    sweeps: np.ndarray
     stripes: np.ndarray
-    n_cells: int
-    n_raw_cells: int
-    row_sweeps: np.ndarray  # as wide as can be, for threads that share out a large node's rows
-    part_sweeps: np.ndarray  # for threads that share out a node's features
-    part_starts: np.ndarray
+    part_starts: np.ndarray  # of runs of sweeps that cost about the same, one for each thread
+
+    @property
+    def n_cells(self) -> int:
+        return int(self.features["n_cells"].sum())
+
+    @property
+    def n_raw_cells(self) -> int:
+        return int(self.sweeps["n_raw_cells"].sum())
 
 
 def lay_out(codes: Codes, n_training: int, team: Team) -> Layout:
     n_cells = np.array([column.n_codes for column in codes.bins])
+    is_category = np.array([column.is_category for column in codes.bins])
     first_codes = np.zeros(len(n_cells), np.int64)
     first_codes[~codes.is_wide] = codes.narrow[:, :n_training].min(axis=1) > 0
+    radices, costs = (n_cells - first_codes).tolist(), ((n_cells + _SCAN_OVERHEAD) * (1 + is_category)).tolist()
     # Undoing a bundle costs a pass over its cells at every node, which only enough rows repay.
-    lanes = bundle(n_cells - first_codes, np.flatnonzero(~codes.is_wide), min(max(n_training // 64, 16), BYTE_CODES))
-    n_lanes, units = len(lanes), lanes + [[index] for index in np.flatnonzero(codes.is_wide).tolist()]
+    lanes = bundle(radices, np.flatnonzero(~codes.is_wide).tolist(), min(max(n_training // 64, 16), BYTE_CODES))
+    words = _deal_lanes(lanes, costs, min(team.size, STRIPE_WORDS) if n_training < _FEW_ROWS else 1)
+    groups = words + [[[index]] for index in np.flatnonzero(codes.is_wide).tolist()]
 
-    order = np.concatenate(units)
-    features = np.zeros(len(order), Feature.dtype)
-    features["index"], features["n_cells"], features["first_code"] = order, n_cells[order], first_codes[order]
-    features["is_category"] = [codes.bins[index].is_category for index in order]
+    features = _place_features(groups, radices)
+    order = features["index"]
+    features["is_category"], features["first_code"] = is_category[order], first_codes[order]
     features["column_start"] = codes.position[order] * codes.n_rows
-    features["cell_start"] = np.cumsum(n_cells[order]) - n_cells[order]
-    radices, unit_cells = (n_cells - first_codes).tolist(), []
-    place_values: list[int] = []
-    for unit in units:
-        products = [1]
-        for index in reversed(unit):
-            products.append(products[-1] * radices[index])
-        unit_cells.append(products.pop())
-        place_values += reversed(products)
-    sizes = [len(unit) for unit in units]
-    raw_starts = np.cumsum([0, *np.maximum(unit_cells, BYTE_CODES)])
-    features["place_value"] = place_values
-    features["lane_start"], features["lane_cells"] = (
-        np.repeat(raw_starts[:-1], sizes),
-        np.repeat(unit_cells, sizes),
-    )
+    features["n_cells"], features["cell_start"] = n_cells[order], _starts(n_cells[order])
+    sweeps = _place_sweeps(groups, len(words), features, n_training)
+    sweep_costs = np.add.reduceat(np.take(costs, order), sweeps["first_feature"])
+    middles = (_starts(sweep_costs) + sweep_costs / 2) * team.size / sweep_costs.sum()
+    part_starts = np.unique(np.searchsorted(middles, np.arange(team.size + 1)))
 
-    stripes = _Stripes(n_lanes, n_training, features, np.cumsum([0, *sizes]), raw_starts)
-    features["ends_lane"][stripes.feature_starts[1:] - 1] = True
-    row_sweeps = stripes.sweeps([0, len(units)])
-    costs = np.add.reduceat((features["n_cells"] + 64) * (1 + features["is_category"]), stripes.feature_starts[:-1])
-    middles = (np.cumsum(costs) - costs / 2) * team.size / costs.sum()
-    borders = np.unique(np.searchsorted(middles, np.arange(team.size + 1)))
-    part_sweeps = stripes.sweeps(borders.tolist())
-    part_starts = np.searchsorted(part_sweeps["first_feature"], stripes.feature_starts[borders])
-
-    memory = zeros(stripes.starts[-1], np.uint8)
-    packing = _Packing(features=features, sweeps=row_sweeps, narrow=codes.narrow, stripes=memory, n_rows=n_training)
+    last = sweeps[: len(words)][-1:]
+    stripes = zeros(int((last["stripe_start"] + last["row_words"] * n_training).sum()), np.int64)
+    packing = _Packing(features=features, sweeps=sweeps, narrow=codes.narrow, stripes=stripes, n_rows=n_training)
     team.run(_pack_block, packing, -(-n_training // _ROWS_PER_TASK))
-    return Layout(features, memory, int(n_cells.sum()), int(raw_starts[-1]), row_sweeps, part_sweeps, part_starts)
+    return Layout(features, sweeps, stripes, part_starts)
 
 
-def bundle(radices: np.ndarray, indices: np.ndarray, capacity: int) -> list[list[int]]:
+def bundle(radices: list[int], indices: list[int], capacity: int) -> list[list[int]]:
     """Group features so that the product of each group's radices is at most `capacity`, largest first."""
-    waiting = sorted(zip(radices[indices].tolist(), (-indices).tolist(), strict=True))
+    waiting = sorted((radices[index], -index) for index in indices)
     lanes = []
     while waiting:
         product, negated = waiting.pop()
@@ -124,60 +112,54 @@ def bundle(radices: np.ndarray, indices: np.ndarray, capacity: int) -> list[list
     return lanes
 
 
-class _Stripes:
-    """Cuts the lanes into stripes, and runs of lanes and wide categories into sweeps."""
+def _deal_lanes(lanes: list[list[int]], costs: list[int], multiple: int) -> list[list[list[int]]]:
+    """Deal lanes out like cards, the dearest first, so that words are about as full and as dear as each other."""
+    n_words = min(-(-len(lanes) // (WORD_LANES * multiple)) * multiple, len(lanes))
+    dearest = sorted(lanes, key=lambda lane: -sum(costs[index] for index in lane))
+    return [dearest[word::n_words] for word in range(n_words)]
 
-    def __init__(
-        self,
-        n_lanes: int,
-        n_rows: int,
-        features: np.ndarray,
-        feature_starts: np.ndarray,
-        raw_starts: np.ndarray,
-    ) -> None:
-        self.n_lanes, self.features = n_lanes, features
-        self.feature_starts, self.raw_starts = feature_starts, raw_starts
-        n_stripes = -(-n_lanes // STRIPE_LANES)
-        self.first_lanes = [min(stripe * STRIPE_LANES, n_lanes) for stripe in range(n_stripes + 1)]
-        # A power of two, so that no row straddles two cache lines.
-        self.widths = [1 << int(used - 1).bit_length() for used in np.diff(self.first_lanes)]
-        self.starts = [0, *np.cumsum([(n_rows + n_rows % 2) * width for width in self.widths]).tolist()]
 
-    def sweeps(self, borders: list[int]) -> np.ndarray:
-        n_units = len(self.feature_starts) - 1
-        cuts = sorted({*borders, *self.first_lanes, *range(self.n_lanes, n_units)})
-        sweeps = []
-        for start, stop in itertools.pairwise(cuts):
-            n_shares = -(-(stop - start) // SWEEP_LANES)
-            ends = [start + (stop - start) * share // n_shares for share in range(n_shares + 1)]
-            sweeps += [self._sweep(ends[share], ends[share + 1], share, n_shares) for share in range(n_shares)]
-        return np.array(sweeps, Sweep.dtype)
+def _starts(lengths: np.ndarray) -> np.ndarray:
+    return np.cumsum(lengths) - lengths
 
-    def _sweep(self, start: int, stop: int, share: int, n_shares: int) -> tuple[int, ...]:
-        fields = {
-            "raw_start": self.raw_starts[start],
-            "n_raw_cells": self.raw_starts[stop] - self.raw_starts[start],
-            "first_feature": self.feature_starts[start],
-            "stop_feature": self.feature_starts[stop],
-            "share": share,
-            "n_shares": n_shares,
-        }
-        if start >= self.n_lanes:
-            fields["first_byte"] = self.features["column_start"][self.feature_starts[start]]
-        else:
-            stripe, lane = divmod(start, STRIPE_LANES)
-            following = (stripe + 1) % len(self.widths)
-            fields |= {"n_lanes": stop - start, "first_byte": self.starts[stripe] + lane}
-            fields |= {"row_bytes": self.widths[stripe], "next_is_first": following == 0}
-            fields |= {"next_byte": self.starts[following], "next_row_bytes": self.widths[following]}
-        return tuple(fields.get(name, 0) for name in Sweep.kinds)
+
+def _place_features(groups: list[list[list[int]]], radices: list[int]) -> np.ndarray:
+    placed = []
+    for group in groups:
+        for lane, members in enumerate(group):
+            place_value = lane_cells = math.prod(radices[index] for index in members)
+            for index in members:
+                place_value //= radices[index]
+                placed.append((index, place_value, lane, lane_cells, index == members[-1]))
+    features = np.zeros(len(placed), Feature.dtype)
+    features[["index", "place_value", "lane", "lane_cells", "ends_lane"]] = placed
+    return features
+
+
+def _place_sweeps(groups: list[list[list[int]]], n_words: int, features: np.ndarray, n_rows: int) -> np.ndarray:
+    sweeps = np.zeros(len(groups), Sweep.dtype)
+    sizes = np.array([sum(map(len, group)) for group in groups])
+    sweeps["first_feature"], sweeps["stop_feature"] = _starts(sizes), np.cumsum(sizes)
+    words, wide = sweeps[:n_words], sweeps[n_words:]
+    words["n_lanes"] = [len(group) for group in groups[:n_words]]
+    words["n_raw_cells"] = words["n_lanes"] * BYTE_CODES
+    wide[["stripe_start", "n_raw_cells"]] = features[wide["first_feature"]][["column_start", "n_cells"]]
+    sweeps["raw_start"] = _starts(sweeps["n_raw_cells"])
+
+    stripe, words["word"] = np.divmod(np.arange(n_words), STRIPE_WORDS)
+    widths = np.bincount(stripe)
+    widths[widths == 3] = 4  # so that no row straddles two cache lines
+    starts, following = _starts(widths * n_rows), (stripe + 1) % max(len(widths), 1)
+    words["stripe_start"], words["row_words"] = starts[stripe], widths[stripe]
+    words["next_stripe_start"], words["next_row_words"] = starts[following], widths[following]
+    return sweeps
 
 
 class _Packing(Struct):
     features: Span[Feature]
     sweeps: Span[Sweep]
     narrow: Span[UInt8]
-    stripes: Span[UInt8]
+    stripes: Span[int]
     n_rows: int
 
 
@@ -188,10 +170,9 @@ def _pack_block(packing: _Packing, task: int, thread: int) -> None:
     for index in range(len(packing.sweeps)):
         sweep = packing.sweeps[index]
         for place in range(sweep.first_feature, sweep.stop_feature if sweep.n_lanes else 0):
-            feature, row_bytes = packing.features[place], sweep.row_bytes
-            lane = (feature.lane_start - sweep.raw_start) // BYTE_CODES
+            feature, row_bytes = packing.features[place], WORD_LANES * sweep.row_words
             codes = packing.narrow[feature.column_start + start :]
-            lanes = packing.stripes[sweep.first_byte + lane + start * row_bytes :]
-            first_code, place_value = feature.first_code, feature.place_value
+            lanes = as_bytes(packing.stripes[sweep.stripe_start + start * sweep.row_words + sweep.word :])
+            lane, first_code, place_value = feature.lane, feature.first_code, feature.place_value
             for row in range(n_rows):
-                lanes[row * row_bytes] += (codes[row] - first_code) * place_value
+                lanes[row * row_bytes + lane] += (codes[row] - first_code) * place_value

@@ -11,15 +11,14 @@ from stagewise.runtime.intrinsics import copy, invoke, lesser, pointer_of
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.team import Team, run_tasks
-from stagewise.trees import histogram, partition, scan
+from stagewise.trees import histogram, partition, scan, sweep
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
-from stagewise.trees.layout import Layout, lay_out
+from stagewise.trees.layout import STRIPE_WORDS, Layout, lay_out
 from stagewise.trees.shards import Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, NONE, Split
 
-_TILE_ROWS = 2048  # gathered at a time from a large node: two tiles' cache lines fit in the L2 cache
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
 _CELLS_PER_CALL = 1 << 28  # added before a long tree returns to Python, for Ctrl-C
 
@@ -31,6 +30,7 @@ class Tuning:
     n_shards: int | None = None
     lookahead: int | None = None
     pool_bytes: int = 1 << 29
+    tile_rows: int = 1024  # gathered at a time from a large node: two tiles fit in the L2 cache
     small_node_rows: int = 4096
     min_rows_to_keep: int = 128
 
@@ -39,6 +39,8 @@ class LocalShards:
     def __init__(self, codes: Codes, n_training: int, settings: TreeSettings, team: Team, tuning: Tuning) -> None:
         self._team, n_outputs = team, settings.n_outputs
         layout = lay_out(codes, n_training, team)
+        words = layout.sweeps[: np.count_nonzero(layout.sweeps["n_lanes"])]
+        words["add_cells"] = [sweep.add_cells(*shape).address for shape in words[["n_lanes", "row_words"]].tolist()]
         self.grower = grower = Grower(
             settings,
             n_training,
@@ -63,8 +65,7 @@ class LocalShards:
             column_starts=codes.position * codes.n_rows,
             stripes=layout.stripes,
             features=layout.features,
-            row_sweeps=layout.row_sweeps,
-            part_sweeps=layout.part_sweeps,
+            sweeps=layout.sweeps,
             part_starts=layout.part_starts,
             n_cells=layout.n_cells,
             n_raw_cells=layout.n_raw_cells,
@@ -72,13 +73,14 @@ class LocalShards:
             row_cells=zeros((n_outputs, n_training, 2), np.int64),
             sample_threshold=HASH_RANGE,
             small_node_rows=tuning.small_node_rows,
+            tile_rows=tuning.tile_rows,
             advance=advance,
             plant_shard=partition.plant_shard,
             partition_shard=partition.partition_shard,
             finish_shard=partition.finish_shard,
             split_segment=partition.split_segment,
-            gather=histogram.gather,
-            sweep_tile=histogram.sweep_tile,
+            gather=sweep.gather,
+            sweep_tile=sweep.sweep_tile,
             sum_tile=histogram.sum_tile,
             scan_part=histogram.scan_part,
             scan_feature=histogram.scan_feature,
@@ -114,7 +116,7 @@ def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> l
 
 
 def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tuning) -> Scratch:
-    n_outputs, tile_rows = grower.settings.n_outputs, max(2 * _TILE_ROWS, tuning.small_node_rows)
+    n_outputs, tile_rows = grower.settings.n_outputs, sweep.padded(max(tuning.tile_rows, tuning.small_node_rows))
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
 
     def cells(length: int) -> np.ndarray:
@@ -127,15 +129,15 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tu
         search_category=search_category if layout.features["is_category"].any() else 0,
         candidates=zeros(grower.n_answers, Split.dtype),
         left_sums=cells(grower.n_answers),
-        by_cut=zeros(2 * BYTE_CODES, np.float64),
         ranks=zeros(MAX_SET_LEVELS + most_cells, np.int64),
         ordered=cells(MAX_SET_LEVELS + 1),
     )
     return Scratch(
         search=search,
-        rows=zeros(tile_rows, np.int32),
+        rows=zeros(2 * tile_rows, np.int32),
+        words=zeros(STRIPE_WORDS * tile_rows, np.int64),
         cells=cells(tile_rows),
-        raw=cells(int(layout.part_sweeps["n_raw_cells"].max())),
+        raw=cells(int(layout.sweeps["n_raw_cells"].max())),
         partial=cells(layout.n_raw_cells),
         unkept=cells(most_cells),
         spare_rows=zeros(longest_shard, np.int32),
@@ -173,7 +175,7 @@ def _answer(held: Shards) -> int:
             continue
         held.large_request, held.large_rows = request, n_rows
         held.large_stamp += 1
-        held.n_tiles = (n_rows + _TILE_ROWS * crew.size - 1) // (_TILE_ROWS * crew.size) * crew.size
+        held.n_tiles = (n_rows + held.tile_rows * crew.size - 1) // (held.tile_rows * crew.size) * crew.size
         run_tasks(crew, held.sum_tile, context, held.n_tiles)
         run_tasks(crew, held.scan_part, context, n_parts)
     held.large_request = NONE

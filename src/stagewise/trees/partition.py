@@ -1,11 +1,20 @@
 """A shard's rows through one tree: starting it, moving rows to a node's children, and adding its values."""
 
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
 from stagewise.runtime.hashing import HASH_RANGE, mix
-from stagewise.runtime.intrinsics import as_integers, clear, copy, invoke
+from stagewise.runtime.intrinsics import address_of, as_integers, clear, copy, count_ones, invoke, prefetch
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.memory import Int32, Span
+from stagewise.runtime.lowering import I8, I32, I64, SpanType, primitive
+from stagewise.runtime.memory import CACHE_LINE, Int32, Span
 from stagewise.trees.gain import row_mass, to_fixed
 from stagewise.trees.shards import Shards
+
+_HAND = 8  # rows partitioned at a time
 
 
 @kernel
@@ -46,13 +55,41 @@ def _count_from(first: int, rows: Span[Int32]) -> None:
         rows[place] = first + place
 
 
+def _deal(rows: Span[Int32], sides: int, left: Span[Int32], right: Span[Int32]) -> None:
+    """Write those of `_HAND` rows whose bit in `sides` is set to `left`, and the others to `right`, in order.
+
+    Both get a whole vector. LLVM turns the lane-by-lane choice into one permutation.
+    """
+
+
+@primitive(_deal, SpanType, types.Integer, SpanType, SpanType, result=lambda *kinds: types.void(*kinds))
+def _emit_deal(builder: ir.IRBuilder, kinds: Any, rows: Any, sides: Any, left: Any, right: Any) -> None:
+    hand, order = ir.VectorType(I32, _HAND), ir.VectorType(I8, _HAND)
+    orders = [sorted(range(_HAND), key=lambda place: not bits >> place & 1) for bits in range(1 << _HAND)]
+    table = cgutils.global_constant(
+        builder, builder.module.get_unique_name("orders"), ir.ArrayType(order, len(orders))(list(map(order, orders)))
+    )
+    held = builder.load(builder.bitcast(builder.extract_value(rows, 0), hand.as_pointer()), align=4)
+    for bits, target in [(sides, left), (builder.xor(sides, I64(len(orders) - 1)), right)]:
+        places, dealt = builder.zext(builder.load(builder.gep(table, [I64(0), bits])), hand), hand(ir.Undefined)
+        for lane in map(I32, range(_HAND)):
+            row = builder.extract_element(held, builder.extract_element(places, lane))
+            dealt = builder.insert_element(dealt, row, lane)
+        builder.store(dealt, builder.bitcast(builder.extract_value(target, 0), hand.as_pointer()), align=4)
+
+
 @inline
 def _divide(rows: Span[Int32], codes: Span[int], goes_left: Span[int], spare: Span[Int32]) -> int:
-    """Stable and without branches: each row is written to both sides, and one side moves on."""
-    n_left = 0
-    for place in range(len(rows)):
-        row = rows[place]
-        rows[n_left] = spare[place - n_left] = row
+    """Move the left rows to the front and the right rows to `spare`, in order and without branches."""
+    n_left, n_dealt = 0, len(rows) & -_HAND
+    for start in range(0, n_dealt, _HAND):
+        sides = 0
+        for place in range(_HAND):
+            sides = 2 * sides + goes_left[codes[rows[start + _HAND - 1 - place]]]
+        _deal(rows[start:], sides, rows[n_left:], spare[start - n_left :])
+        n_left += count_ones(sides)
+    for place in range(n_dealt, len(rows)):
+        row = rows[n_left] = spare[place - n_left] = rows[place]
         n_left += goes_left[codes[row]]
     return n_left
 
@@ -102,6 +139,8 @@ def finish_shard(held: Shards, index: int, thread: int) -> None:
         segments = shard.passengers if of_passengers else shard.segments
         for output in range(n_outputs):
             scores = held.scores[(held.first_output + output) * held.n_rows :]
+            for row in range(shard.first_training, shard.stop_training * (not of_passengers), CACHE_LINE // 8):
+                prefetch(address_of(scores[row:]))  # in order, which is far quicker than missing leaf by leaf
             for leaf in range(growth.n_splits + 1):
                 segment, value = segments[growth.leaf_nodes[leaf]], growth.values[leaf * n_outputs + output]
                 rows = shard.order[segment.start : segment.stop]

@@ -1,7 +1,10 @@
 """The one split scan: the best cut in a run of cumulative cells, for a number or for ordered levels."""
 
-from stagewise.runtime.intrinsics import as_integers, choose, clear, greater, invoke
+from typing import Any, NamedTuple
+
+from stagewise.runtime.intrinsics import as_integers, choose, from_bits, greater, invoke, lesser
 from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.lanes import N_PAIRS, largest, load_pairs, pair_indices
 from stagewise.runtime.memory import Pair, Span, Struct
 from stagewise.trees.gain import (
     bounded_score,
@@ -36,69 +39,73 @@ class Search(Struct, own_cache_line=True):
     candidates: Span[Split]
     left_sums: Span[Pair]
 
-    by_cut: Span[float]  # room for `best_bounded_cut`
     ranks: Span[int]  # room for `search_category`
     ordered: Span[Pair]
 
 
-@inline
-def _sides(search: Search, output: int) -> tuple[Span[int], int, int, float, float]:
-    """An output's words, the two words to take off the left side, and its total gradient and hessian.
+class _Output(NamedTuple):
+    """One output of the cells in hand, with its total as floats. Fixed-point values are exact as floats."""
 
-    Fixed-point values are exact as floats, so the right side is found by subtraction after conversion.
-    """
+    cells: Span[Pair]
+    moved: Pair
+    gradient: float
+    hessian: float
+    gradient_rounder: float
+    hessian_rounder: float
+    count_bits: int
+
+
+@inline
+def _output(search: Search, output: int) -> _Output:
     growth, cells = search.growth, search.cells[output * search.n_cells :]
+    gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
     moved, total = cells[0] if search.without_zero else Pair(0, 0), cells[search.n_cells - 1]
-    gradient = to_float(total[0], growth.gradient_rounders[output])
-    hessian = hessian_of(total[1], growth.hessian_rounders[output], growth.rules.count_bits)
-    return as_integers(cells), moved[0], moved[1], gradient, hessian
+    count_bits = growth.rules.count_bits
+    gradient, hessian = to_float(total[0], gradient_rounder), hessian_of(total[1], hessian_rounder, count_bits)
+    return _Output(cells, moved, gradient, hessian, gradient_rounder, hessian_rounder, count_bits)
+
+
+@inline
+def _left_sides(output: _Output, cut: int) -> tuple[Any, Any]:
+    """Gradients and hessians for the cuts from `cut` on, in lanes."""
+    gradients, masses = load_pairs(output.cells, cut)
+    hessians = hessian_of(masses - output.moved[1], output.hessian_rounder, output.count_bits)
+    return to_float(gradients - output.moved[0], output.gradient_rounder), hessians
 
 
 @kernel
 def best_free_cut(search: Search, first: int, stop: int) -> int:
     """For one output and no bounds, where the score has a closed form."""
-    growth = search.growth
-    count_bits, min_hessian, l2 = growth.rules.count_bits, growth.rules.min_hessian, search.l2
-    gradient_rounder, hessian_rounder = growth.gradient_rounders[0], growth.hessian_rounders[0]
-    words, moved_gradient, moved_mass, gradient, hessian = _sides(search, 0)
-    best = 0
-    for cut in range(first, stop):
-        left_gradient = to_float(words[2 * cut] - moved_gradient, gradient_rounder)
-        left_hessian = hessian_of(words[2 * cut + 1] - moved_mass, hessian_rounder, count_bits)
-        right_hessian = hessian - left_hessian
-        score = free_score(left_gradient, left_hessian + l2, gradient - left_gradient, right_hessian + l2)
-        is_valid = (left_hessian >= min_hessian) & (right_hessian >= min_hessian)
-        best = greater(best, rank_of(score, cut) if is_valid else 0)
-    return best
+    output, min_hessian, l2 = _output(search, 0), search.growth.rules.min_hessian, search.l2
+    best = pair_indices(0) & 0
+    for cut in range(first, stop, N_PAIRS):
+        (left_gradient, left_hessian), cuts = _left_sides(output, cut), pair_indices(cut)
+        right_hessian = output.hessian - left_hessian
+        score = free_score(left_gradient, left_hessian + l2, output.gradient - left_gradient, right_hessian + l2)
+        is_valid = (lesser(left_hessian, right_hessian) >= min_hessian) & (cuts < stop)
+        best = greater(best, choose(is_valid, rank_of(score, cuts), 0))
+    return largest(best)
 
 
 @kernel
 def best_bounded_cut(search: Search, first: int, stop: int) -> int:
     """For any number of outputs, with an L1 penalty, bounds on the step and a monotone direction."""
-    growth, rules, n_cuts = search.growth, search.growth.rules, stop - first
-    bounds, l1, l2 = (search.node.lower, search.node.upper), rules.l1, search.l2
-    direction, count_bits = float(rules.monotone[search.feature]), rules.count_bits
-    scores, left_hessians, all_hessians = search.by_cut[:n_cuts], search.by_cut[n_cuts : 2 * n_cuts], 0.0
-    clear(search.by_cut[: 2 * n_cuts])
-    for output in range(rules.n_outputs):
-        gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
-        words, moved_gradient, moved_mass, gradient, hessian = _sides(search, output)
-        all_hessians += hessian
-        words, unsplit = words[2 * first :], unsplit_score(gradient, hessian + rules.l2, l1, bounds)
-        for cut in range(n_cuts):
-            left_gradient = to_float(words[2 * cut] - moved_gradient, gradient_rounder)
-            left_hessian = hessian_of(words[2 * cut + 1] - moved_mass, hessian_rounder, count_bits)
-            left_hessians[cut] += left_hessian
-            left, right = (
-                (left_gradient, left_hessian + l2),
-                (gradient - left_gradient, hessian - left_hessian + l2),
-            )
-            scores[cut] += bounded_score(left, right, l1, bounds, direction if first + cut else 0.0, unsplit)
-    best, min_hessian = 0, rules.min_hessian
-    for cut in range(n_cuts):
-        is_valid = (left_hessians[cut] >= min_hessian) & (all_hessians - left_hessians[cut] >= min_hessian)
-        best = greater(best, rank_of(scores[cut], first + cut) if is_valid else 0)
-    return best
+    rules, bounds, l2 = search.growth.rules, (search.node.lower, search.node.upper), search.l2
+    direction, best = float(rules.monotone[search.feature]), pair_indices(0) & 0
+    for cut in range(first, stop, N_PAIRS):
+        cuts, all_hessians = pair_indices(cut), 0.0
+        score = left_hessians = from_bits(cuts & 0)
+        for index in range(rules.n_outputs):
+            output = _output(search, index)
+            left_gradient, left_hessian = _left_sides(output, cut)
+            left = left_gradient, left_hessian + l2
+            right = output.gradient - left_gradient, output.hessian - left_hessian + l2
+            unsplit = unsplit_score(output.gradient, output.hessian + rules.l2, rules.l1, bounds)
+            score += bounded_score(left, right, rules.l1, bounds, direction, unsplit)
+            left_hessians, all_hessians = left_hessians + left_hessian, all_hessians + output.hessian
+        is_valid = (lesser(left_hessians, all_hessians - left_hessians) >= rules.min_hessian) & (cuts < stop)
+        best = greater(best, choose(is_valid, rank_of(score, cuts), 0))
+    return largest(best)
 
 
 @inline

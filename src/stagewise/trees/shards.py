@@ -31,11 +31,23 @@ class Scratch(Struct, own_cache_line=True):
     """One thread's working memory."""
 
     search: Search
+
+    # The tile in hand.
     n_rows: int
     n_ahead: int
-    rows: Span[Int32]  # of the tile in hand, then of the next
-    cells: Span[Pair]  # by output, then row of the tile
-    target: Span[Pair]  # of the sweep in hand
+    rows: Span[Int32]  # its own, then those of the next tile
+    stride: int
+    cells: Span[Pair]  # by output, then row
+    stripe_start: int  # of the stripe that `words` is from
+    words: Span[int]  # by word, then row
+
+    # The sweep in hand, and what it prefetches.
+    target: Span[Pair]
+    upcoming: Span[Int32]
+    next_stripe: int
+    next_row_bytes: int
+    next_cell_bytes: int
+
     raw: Span[Pair]  # by output: one sweep's cells, zero between uses
     partial: Span[Pair]  # by output: every sweep's cells for this thread's share of a large node
     partial_stamp: int  # which large node that is
@@ -56,10 +68,9 @@ class Shards(Struct):
     wide: Span[UInt16]
     is_wide: Span[UInt8]  # by feature
     column_starts: Span[int]
-    stripes: Span[UInt8]
+    stripes: Span[int]
     features: Span[Feature]
-    row_sweeps: Span[Sweep]
-    part_sweeps: Span[Sweep]
+    sweeps: Span[Sweep]
     part_starts: Span[int]
     n_cells: int
     n_raw_cells: int
@@ -81,6 +92,7 @@ class Shards(Struct):
 
     # Threads share out a small node's features, and a large node's rows, one large node at a time.
     small_node_rows: int
+    tile_rows: int
     large_request: int
     large_stamp: int
     large_rows: int

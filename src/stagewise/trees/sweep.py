@@ -1,0 +1,97 @@
+"""Adding a tile of a node's rows to cells. This is most of a large fit, and is bound by one store a cell.
+
+A tile's words are first copied side by side. The CPU holds loads back until the addresses of earlier stores
+are known, so a code that misses the L1 cache stalls everything: reading codes in place takes twice as long.
+"""
+
+import functools
+
+from stagewise.data.codes import BYTE_CODES
+from stagewise.runtime.intrinsics import address_of, as_bytes, clear, copy, greater, invoke, lesser, prefetch
+from stagewise.runtime.jit import kernel
+from stagewise.runtime.memory import CACHE_LINE
+from stagewise.trees.layout import STRIPE_WORDS, WORD_LANES, Sweep
+from stagewise.trees.shards import Scratch, Shards
+
+_CELL_BYTES = 16
+
+
+def padded(n_rows: int) -> int:
+    """Room for a tile, and for the empty rows that round it up."""
+    return n_rows + 2 * CACHE_LINE
+
+
+@kernel
+def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n_ahead: int) -> None:
+    """Collect `n_rows` of a node's rows from all shards, with their cells, and the numbers of the next ones."""
+    rows, passed = scratch.rows, 0
+    for index in range(len(held.shards)):
+        shard = held.shards[index]
+        own = shard.order[shard.segments[node].start : shard.segments[node].stop]
+        start, stop = greater(first - passed, 0), lesser(first + n_rows + n_ahead - passed, len(own))
+        if start < stop:
+            copy(own[start:stop], rows[passed + start - first :])
+        passed += len(own)
+    scratch.n_rows, scratch.n_ahead, scratch.stripe_start = n_rows, n_ahead, -1
+    scratch.stride = (n_rows | (CACHE_LINE - 1)) + 1 + WORD_LANES  # never a power of two, which would share cache sets
+    for output in range(held.growth.rules.n_outputs):
+        row_cells, cells = held.row_cells[output * held.n_training :], scratch.cells[output * scratch.stride :]
+        for place in range(n_rows):
+            cells[place] = row_cells[rows[place]]
+        clear(cells[n_rows : n_rows + STRIPE_WORDS])
+
+
+@kernel
+def sweep_tile(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
+    """Add the gathered cells to `scratch.target`."""
+    n_rows, stride, words = scratch.n_rows, scratch.stride, scratch.words
+    rows, cells = scratch.rows, scratch.cells[output * stride :]
+    if sweep.n_lanes == 0:
+        column, target = held.wide[sweep.stripe_start :], scratch.target
+        for place in range(n_rows):
+            words[place] = column[rows[place]]
+        for place in range(n_rows):
+            target[words[place]] += cells[place]
+        scratch.stripe_start = -1
+        return
+
+    if scratch.stripe_start != sweep.stripe_start:
+        scratch.stripe_start, stripe = sweep.stripe_start, held.stripes[sweep.stripe_start :]
+        if sweep.row_words == STRIPE_WORDS:
+            for place in range(n_rows):
+                row = stripe[rows[place] * STRIPE_WORDS :]
+                a, b, c, d = row[0], row[1], row[2], row[3]
+                words[place], words[stride + place], words[2 * stride + place], words[3 * stride + place] = a, b, c, d
+        else:
+            last = sweep.row_words - 1
+            for place in range(n_rows):
+                row = stripe[rows[place] << last :]
+                words[place], words[stride + place] = row[0], row[last]
+
+    # Each sweep of a stripe prefetches a share of the next, so that memory works while cells are added.
+    wraps = sweep.next_stripe_start == 0
+    scratch.upcoming = rows[wraps * n_rows + sweep.word * (n_rows // sweep.row_words) :]
+    scratch.next_stripe = address_of(held.stripes[sweep.next_stripe_start :])
+    scratch.next_row_bytes = WORD_LANES * sweep.next_row_words * (scratch.n_ahead > 0 or not wraps)
+    scratch.next_cell_bytes = _CELL_BYTES * (scratch.n_ahead > 0 and wraps)
+    invoke(sweep.add_cells, held, scratch, sweep.word, output)
+
+
+@functools.cache
+def add_cells(n_lanes: int, row_words: int) -> kernel:
+    """The inner loop, unrolled for a number of lanes, with a prefetch for every `row_words` rows."""
+
+    def add(held: Shards, scratch: Scratch, word: int, output: int) -> None:
+        target, upcoming, cells = scratch.target, scratch.upcoming, scratch.cells[output * scratch.stride :]
+        codes, next_cells = as_bytes(scratch.words[word * scratch.stride :]), address_of(held.row_cells)
+        next_stripe, row_bytes, cell_bytes = scratch.next_stripe, scratch.next_row_bytes, scratch.next_cell_bytes
+        for turn in range((scratch.n_rows + row_words - 1) // row_words):
+            prefetch(next_stripe + upcoming[turn] * row_bytes)
+            prefetch(next_cells + upcoming[turn] * cell_bytes)
+            for step in range(row_words):
+                place = turn * row_words + step
+                cell = cells[place]
+                for lane in range(n_lanes):
+                    target[lane * BYTE_CODES + codes[place * WORD_LANES + lane]] += cell
+
+    return kernel(add, f"{n_lanes}x{row_words}")
