@@ -15,7 +15,7 @@ from stagewise.runtime.team import Crew, Team, run_tasks
 from stagewise.trees.grower import TreeSettings
 from stagewise.trees.local import LocalShards, Tuning
 
-_TILE_ROWS = 512
+_TILE_ROWS = 480  # not a power of two, or the outputs of a tile would share cache sets
 _SCORES_PER_CALL = 1 << 23  # then back to Python, for Ctrl-C
 _TRAINING_LOSS, _VALIDATION_LOSS, _FIRST_MAGNITUDE = range(3)
 
@@ -36,7 +36,10 @@ class _Evaluation(Struct):
     n_tiles: int
     first_tile: int  # of the call in progress
     weights: Span[float]  # empty if all are 1
-    given_values: Span[float]  # from a loss that is not compiled
+    gradient_factor: float
+    hessian_factor: float
+    given: LossRows  # every row's terms, if the loss is not compiled
+    slopes: Span[float]  # by output and training row: gradient, hessian
     totals: Span[float]
     fill_terms: int
     add_block: int
@@ -50,15 +53,14 @@ class ThreadHolder:
         self._shards = LocalShards(codes, targets.n_training, settings, team, tuning)
         self.bins, self.grower = codes.bins, self._shards.grower
         self._team, self._loss, self._targets = team, loss, targets
-        shape, n_totals = (loss.n_outputs, codes.n_rows), _FIRST_MAGNITUDE + 2 * loss.n_outputs
-        self._scores, self._gradients, self._curvatures = (zeros(shape, np.float64) for _ in range(3))
-        held = self._shards.held
-        held.assign(scores=self._scores, gradients=self._gradients, hessians=self._curvatures)
-        held.gradient_factor, held.hessian_factor = loss.newton_factors
+        self._scores = zeros((loss.n_outputs, codes.n_rows), np.float64)
+        slopes = zeros((loss.n_outputs, targets.n_training, 2), np.float64)
+        self._shards.held.assign(scores=self._scores, slopes=slopes.view(np.int64))
 
         # A subclass that replaces `terms` is called in Python like any other loss of the user's.
         compiled = loss if isinstance(loss, CompiledLoss) and type(loss).terms is CompiledLoss.terms else None
-        self._values, self._totals = np.empty(0 if compiled else codes.n_rows), np.empty(n_totals)
+        self._given = None if compiled else LossRows()
+        self._totals = np.empty(_FIRST_MAGNITUDE + 2 * loss.n_outputs)
         n_training_tiles = -(-targets.n_training // _TILE_ROWS)
         self._evaluation = _Evaluation(
             crew=team.crew,
@@ -67,7 +69,10 @@ class ThreadHolder:
             n_training_tiles=n_training_tiles,
             n_tiles=n_training_tiles + -(-(codes.n_rows - targets.n_training) // _TILE_ROWS),
             weights=np.empty(0) if targets.weights is None else targets.weights,
-            given_values=self._values,
+            gradient_factor=loss.newton_factors[0],
+            hessian_factor=loss.newton_factors[1],
+            given=self._given or 0,
+            slopes=slopes,
             totals=self._totals,
             fill_terms=compiled.kernel if compiled else 0,
             add_block=sums.add_block,
@@ -81,8 +86,8 @@ class ThreadHolder:
             n_outputs=self._loss.n_outputs,
             targets=self._targets.y,
             scores=self._scores,
-            gradients=self._gradients,
-            curvatures=self._curvatures,
+            gradients=zeros((self._loss.n_outputs, _TILE_ROWS), np.float64),
+            curvatures=zeros((self._loss.n_outputs, _TILE_ROWS), np.float64),
             values=zeros(_TILE_ROWS, np.float64),
         )
         return _Desk(rows=rows, addition=Addition(), tallies=zeros((len(self._totals), TALLY_LENGTH), np.int64))
@@ -91,17 +96,23 @@ class ThreadHolder:
         self._scores.T[:] = scores
 
     def evaluate(self) -> Totals:
-        if len(self._values):
-            raw = self._scores[0].copy() if len(self._scores) == 1 else self._scores.T.copy()
-            self._values[:], gradients, curvatures = self._loss.terms(self._targets.y, raw)
-            self._gradients[:], self._curvatures[:] = np.transpose(gradients), np.transpose(curvatures)
-            if (self._curvatures < 0).any():
-                raise ValueError(f"The loss {self._loss!r} gave a negative curvature.")
+        if self._given:
+            self._given.assign(**self._call_loss())
         for first in self._first_tiles:
             self._team.wake()
             _evaluate.call(self._evaluation.address, first, self._first_tiles.step)
         training, validation, *magnitudes = self._totals.tolist()
         return Totals(training, validation, list(zip(magnitudes[::2], magnitudes[1::2], strict=True)))
+
+    def _call_loss(self) -> dict[str, np.ndarray]:
+        raw = self._scores[0].copy() if len(self._scores) == 1 else self._scores.T.copy()
+        terms = {"values": np.empty(len(raw)), "gradients": np.empty_like(self._scores)}
+        terms["curvatures"] = np.empty_like(self._scores)
+        for target, given in zip(terms.values(), self._loss.terms(self._targets.y, raw), strict=True):
+            target[:] = np.transpose(given)
+        if (terms["curvatures"] < 0).any():
+            raise ValueError(f"The loss {self._loss!r} gave a negative curvature.")
+        return terms
 
     def grow(self, first_output: int, sample_key: int, sample_threshold: int) -> None:
         held = self._shards.held
@@ -128,13 +139,19 @@ def _evaluate_tile(job: _Evaluation, task: int, thread: int) -> None:
     rows, is_training = desk.rows, tile < job.n_training_tiles
     start = tile * _TILE_ROWS if is_training else job.n_training + (tile - job.n_training_tiles) * _TILE_ROWS
     n_rows = lesser(_TILE_ROWS, (job.n_training if is_training else len(rows.targets)) - start)
-    values = rows.values if job.fill_terms else job.given_values[start:]
+    terms, first = (rows, 0) if job.fill_terms else (job.given, start)
     if job.fill_terms:
         invoke(job.fill_terms, rows, start, start + n_rows)
-    _weigh_and_add(job, desk, values[:n_rows], start, _TRAINING_LOSS if is_training else _VALIDATION_LOSS)
-    for turn in range(2 * rows.n_outputs * is_training):
-        terms = (rows.curvatures if turn & 1 else rows.gradients)[(turn >> 1) * len(rows.targets) + start :]
-        _weigh_and_add(job, desk, terms[:n_rows], start, _FIRST_MAGNITUDE + turn)
+    _weigh_and_add(job, desk, terms.values[first:][:n_rows], start, _TRAINING_LOSS if is_training else _VALIDATION_LOSS)
+    gradient_factor, hessian_factor = job.gradient_factor, job.hessian_factor
+    for output in range(rows.n_outputs * is_training):
+        gradients = terms.gradients[output * len(terms.values) + first :][:n_rows]
+        curvatures = terms.curvatures[output * len(terms.values) + first :][:n_rows]
+        _weigh_and_add(job, desk, gradients, start, _FIRST_MAGNITUDE + 2 * output)
+        _weigh_and_add(job, desk, curvatures, start, _FIRST_MAGNITUDE + 2 * output + 1)
+        slopes = job.slopes[2 * (output * job.n_training + start) :]
+        for row in range(n_rows):
+            slopes[2 * row], slopes[2 * row + 1] = gradients[row] * gradient_factor, curvatures[row] * hessian_factor
 
 
 @kernel

@@ -17,21 +17,20 @@ RowTerms = Callable[[float, float], tuple[float, float, float]]
 
 
 class LossRows(Struct):
-    """Scores, gradients and curvatures lie output by output, `len(targets)` apart."""
-
     n_outputs: int
     targets: Span[float]
-    scores: Span[float]
+    scores: Span[float]  # by output, then row
+    # Results for the rows in hand only, from 0. Outputs lie `len(values)` apart.
+    values: Span[float]
     gradients: Span[float]
     curvatures: Span[float]
-    values: Span[float]  # of the rows in hand only, from 0
 
 
 @functools.cache
 def _row_kernel(row_terms: RowTerms) -> kernel:
     def fill(rows: LossRows, start: int, stop: int) -> None:
         targets, scores = rows.targets[start:stop], rows.scores[start:stop]
-        values, gradients, curvatures = rows.values, rows.gradients[start:stop], rows.curvatures[start:stop]
+        values, gradients, curvatures = rows.values, rows.gradients, rows.curvatures
         for row in range(0, len(targets), N_FLOATS):
             value, gradient, curvature = row_terms(load_floats(targets, row), load_floats(scores, row))
             store_floats(values, row, value)

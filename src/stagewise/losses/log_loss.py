@@ -67,14 +67,14 @@ def _fill_multinomial(rows: LossRows, start: int, stop: int) -> None:
         for output in range(rows.n_outputs):
             behind = top - load_floats(rows.scores[output * stride :][start:stop], row)
             odds = exp(-behind)
-            store_floats(rows.gradients[output * stride :][start:stop], row, odds)
+            store_floats(rows.gradients[output * len(values) :][: len(values)], row, odds)
             total, value = total + odds, value + choose(target == float(output), behind, 0.0)
         store_floats(values, row, value + log(total))
         for output in range(rows.n_outputs):
-            gradients = rows.gradients[output * stride :][start:stop]
+            gradients = rows.gradients[output * len(values) :][: len(values)]
             gradient, curvature = class_terms(load_floats(gradients, row), total, target == float(output))
             store_floats(gradients, row, gradient)
-            store_floats(rows.curvatures[output * stride :][start:stop], row, curvature)
+            store_floats(rows.curvatures[output * len(values) :][: len(values)], row, curvature)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ Sixteen at a time keep the arithmetic units busy: 2.5 times as fast for log loss
 
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -14,8 +15,8 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from stagewise.runtime.intrinsics import bits_of, choose, from_bits, greater, lesser, shift_right, splat
-from stagewise.runtime.lowering import F64, I8, I32, I64, SpanType, element_address, primitive
-from stagewise.runtime.memory import Pair, Span
+from stagewise.runtime.lowering import F64, I32, I64, SpanType, element_address, primitive
+from stagewise.runtime.memory import Int32, Pair, Span
 
 N_FLOATS = 16
 N_PAIRS = 8
@@ -70,9 +71,7 @@ def _compare(builder: ir.IRBuilder, is_real: bool, relation: str, left: ir.Value
 
 
 def _magnitude(builder: ir.IRBuilder, is_real: bool, vector: ir.Value) -> ir.Value:
-    return _retyped(
-        builder, builder.and_(_retyped(builder, vector, I64), splat(builder, I64(2**63 - 1), vector.type.count)), F64
-    )
+    return _call(builder, f"fabs.v{vector.type.count}f64", vector.type, vector)
 
 
 for _name, _integer, _real in [
@@ -115,19 +114,52 @@ _lanewise(from_bits, 1, lambda builder, _, vector: _retyped(builder, vector, F64
 
 
 def _move(builder: ir.IRBuilder, kinds: Any, span: Any, start: Any, kind: ir.VectorType, vector: Any = None) -> Any:
-    """Load a vector, or store one. At the end of the span it goes through a buffer, padded with zeros."""
-    address, item_size = element_address(builder, kinds[0], span, start), kinds[0].item_size
-    n_left, buffer = builder.sub(builder.extract_value(span, 1), start), cgutils.alloca_once(builder, kind)
-    is_short = builder.icmp_signed("<", n_left, I64(8 * kind.count // item_size))
-    pointer = builder.select(is_short, buffer, builder.bitcast(address, kind.as_pointer()))
-    if vector is not None:
-        builder.store(vector, pointer, align=8)
-    with builder.if_then(is_short, likely=False):
-        if vector is None:
-            cgutils.memset(builder, buffer, I64(8 * kind.count), I8(0))
-        target, source = (buffer, address) if vector is None else (address, buffer)
-        cgutils.raw_memcpy(builder, target, source, n_left, item_size)
-    return builder.load(pointer, align=8) if vector is None else None
+    """Load a vector, or store one. Lanes past the end of the span are masked, on a path of their own."""
+    pointer = builder.bitcast(element_address(builder, kinds[0], span, start), kind.as_pointer())
+    n_left = builder.mul(builder.sub(builder.extract_value(span, 1), start), I64(kinds[0].item_size // 8))
+    with builder.goto_entry_block():
+        loaded = builder.alloca(kind)
+    with builder.if_else(builder.icmp_signed("<", n_left, I64(kind.count)), likely=False) as (short, whole):
+        with short:
+            numbers = ir.VectorType(I64, kind.count)(list(range(kind.count)))
+            mask = builder.icmp_signed("<", numbers, splat(builder, n_left, kind.count))
+            suffix = f"v{kind.count}{kind.element.intrinsic_name}.p0"
+            if vector is None:
+                builder.store(_call(builder, f"masked.load.{suffix}", kind, pointer, I32(8), mask, kind(None)), loaded)
+            else:
+                _call(builder, f"masked.store.{suffix}", ir.VoidType(), vector, pointer, I32(8), mask)
+        with whole:
+            if vector is None:
+                builder.store(builder.load(pointer, align=8), loaded)
+            else:
+                builder.store(vector, pointer, align=8)
+    return builder.load(loaded) if vector is None else None
+
+
+def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
+
+
+def _shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, order: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(order))(list(order)))
+
+
+def _gather(builder: ir.IRBuilder, source: ir.Value, rows: ir.Value, n_rows: int, width: int) -> ir.Value:
+    """One vector of `width` words from each of the first `n_rows` rows."""
+    numbers = builder.bitcast(builder.extract_value(rows, 0), I32.as_pointer())
+    records = builder.bitcast(builder.extract_value(source, 0), ir.VectorType(I64, width).as_pointer())
+    places = (builder.load(builder.gep(numbers, [I64(row)])) for row in range(n_rows))
+    parts = [builder.load(builder.gep(records, [builder.zext(place, I64)]), align=8) for place in places]
+    while len(parts) > 1:
+        order = range(2 * parts[0].type.count)
+        parts = [_shuffle(builder, first, second, order) for first, second in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _unzip(builder: ir.IRBuilder, words: ir.Value) -> ir.Value:
+    halves = [_shuffle(builder, words, words, [2 * pair + word for pair in _PAIR_ORDER]) for word in range(2)]
+    return cgutils.pack_array(builder, halves)
 
 
 def load_floats(span: Span[float], start: int) -> Any:
@@ -158,9 +190,60 @@ def load_pairs(span: Span[Pair], start: int) -> tuple[Any, Any]:
 
 @primitive(load_pairs, SpanType, types.Integer, result=lambda span, _: types.UniTuple(_WORDS, 2)(span, types.int64))
 def _load_pairs(builder: ir.IRBuilder, kinds: Any, span: ir.Value, start: ir.Value) -> ir.Value:
-    words = _move(builder, kinds, span, start, ir.VectorType(I64, 2 * N_PAIRS))
-    orders = (ir.VectorType(I32, N_PAIRS)([2 * pair + word for pair in _PAIR_ORDER]) for word in range(2))
-    return cgutils.pack_array(builder, [builder.shuffle_vector(words, words, order) for order in orders])
+    return _unzip(builder, _move(builder, kinds, span, start, ir.VectorType(I64, 2 * N_PAIRS)))
+
+
+def gather_pairs(span: Span[Pair], rows: Span[Int32]) -> tuple[Any, Any]:
+    """`load_pairs` for the pairs at the first `N_PAIRS` of `rows`."""
+    raise NotImplementedError("only kernels call this")
+
+
+@primitive(gather_pairs, SpanType, SpanType, result=lambda *kinds: types.UniTuple(_WORDS, 2)(*kinds))
+def _gather_pairs(builder: ir.IRBuilder, kinds: Any, span: ir.Value, rows: ir.Value) -> ir.Value:
+    return _unzip(builder, _gather(builder, span, rows, N_PAIRS, 2))
+
+
+def store_pairs(span: Span[Pair], start: int, firsts: Any, seconds: Any) -> None:
+    """The reverse of `load_pairs`."""
+
+
+@primitive(
+    store_pairs,
+    SpanType,
+    types.Integer,
+    LanesType,
+    LanesType,
+    result=lambda span, _, *both: types.void(span, types.int64, *both),
+)
+def _store_pairs(builder: ir.IRBuilder, kinds: Any, span: Any, start: Any, firsts: Any, seconds: Any) -> None:
+    order = [_PAIR_ORDER.index(pair) + word * N_PAIRS for pair in range(N_PAIRS) for word in range(2)]
+    words = _shuffle(builder, firsts, seconds, order)
+    _move(builder, kinds, span, start, words.type, words)
+
+
+def transpose_rows(source: Span[int], width: int, rows: Span[Int32], target: Span[int], stride: int) -> None:
+    """For four rows of `source`, `target[word * stride + i] = source[rows[i] * width + word]`. `width` is a literal."""
+
+
+@primitive(
+    transpose_rows,
+    SpanType,
+    types.IntegerLiteral,
+    SpanType,
+    SpanType,
+    types.Integer,
+    result=lambda *kinds: types.void(*kinds),
+    literal=True,
+)
+def _transpose_rows(
+    builder: ir.IRBuilder, kinds: Any, source: Any, _: Any, rows: Any, target: Any, stride: Any
+) -> None:
+    width = kinds[1].literal_value
+    words = _gather(builder, source, rows, 4, width)
+    for word in range(width):
+        column = _shuffle(builder, words, words, range(word, 4 * width, width))
+        address = element_address(builder, kinds[3], target, builder.mul(stride, I64(word)))
+        builder.store(column, builder.bitcast(address, column.type.as_pointer()), align=8)
 
 
 def pair_indices(start: int) -> Any:
@@ -172,14 +255,14 @@ def _pair_indices(builder: ir.IRBuilder, kinds: Any, start: ir.Value) -> ir.Valu
     return builder.add(splat(builder, start, N_PAIRS), ir.VectorType(I64, N_PAIRS)(_PAIR_ORDER))
 
 
-def largest(words: Any) -> int:
-    """The largest lane of a vector of integers."""
+def largest(values: Any) -> float:
+    """The largest lane of a vector of floats, none of them NaN."""
     raise NotImplementedError("only kernels call this")
 
 
-@primitive(largest, LanesType, result=lambda lanes: types.int64(lanes))
-def _largest(builder: ir.IRBuilder, kinds: Any, words: ir.Value) -> ir.Value:
-    name = f"llvm.vector.reduce.smax.v{words.type.count}i64"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, ir.FunctionType(I64, [words.type]), name), [words]
-    )
+@primitive(largest, LanesType, result=lambda lanes: types.float64(lanes))
+def _largest(builder: ir.IRBuilder, kinds: Any, values: ir.Value) -> ir.Value:
+    while (half := values.type.count // 2) > 0:
+        first, second = (_shuffle(builder, values, values, range(start, start + half)) for start in (0, half))
+        values = builder.select(builder.fcmp_ordered(">", first, second), first, second)
+    return builder.extract_element(values, I32(0))

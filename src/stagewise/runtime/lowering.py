@@ -139,7 +139,9 @@ def _set_field(context: Any, builder: ir.IRBuilder, signature: Any, args: Any, n
     _store(builder, address, kind, context.cast(builder, args[1], signature.args[1], numba_type(kind)))
 
 
-def primitive(function: Any, *patterns: Any, result: Callable[..., Any]) -> Callable[[Any], None]:
+def primitive(
+    function: Any, *patterns: Any, result: Callable[..., Any], literal: bool = False
+) -> Callable[[Any], None]:
     """Give `function` an LLVM body for arguments that match `patterns`; `result` maps their types to its own.
 
     The body takes the builder, the argument types and the arguments. Unlike an overload, it is emitted
@@ -161,7 +163,7 @@ def primitive(function: Any, *patterns: Any, result: Callable[..., Any]) -> Call
             def generic(self, arguments: Any, keywords: Any) -> Any:
                 if not matches(*arguments):
                     return None
-                return result(*map(types.unliteral, arguments))
+                return result(*(arguments if literal else map(types.unliteral, arguments)))
 
         infer_global(function)(Template)
 

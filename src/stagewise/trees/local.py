@@ -9,6 +9,7 @@ from stagewise.data.codes import BYTE_CODES, Codes
 from stagewise.runtime.hashing import HASH_RANGE
 from stagewise.runtime.intrinsics import copy, invoke, lesser, pointer_of
 from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.lanes import N_PAIRS
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.team import Team, run_tasks
 from stagewise.trees import histogram, partition, scan, sweep
@@ -70,7 +71,6 @@ class LocalShards:
             n_cells=layout.n_cells,
             n_raw_cells=layout.n_raw_cells,
             pool=zeros((grower.n_slots, n_outputs * layout.n_cells, 2), np.int64),
-            row_cells=zeros((n_outputs, n_training, 2), np.int64),
             sample_threshold=HASH_RANGE,
             small_node_rows=tuning.small_node_rows,
             tile_rows=tuning.tile_rows,
@@ -130,7 +130,7 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tu
         candidates=zeros(grower.n_answers, Split.dtype),
         left_sums=cells(grower.n_answers),
         ranks=zeros(MAX_SET_LEVELS + most_cells, np.int64),
-        ordered=cells(MAX_SET_LEVELS + 1),
+        ordered=cells(MAX_SET_LEVELS + N_PAIRS),
     )
     return Scratch(
         search=search,
@@ -139,7 +139,7 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tu
         cells=cells(tile_rows),
         raw=cells(int(layout.sweeps["n_raw_cells"].max())),
         partial=cells(layout.n_raw_cells),
-        unkept=cells(most_cells),
+        unkept=cells(most_cells + N_PAIRS),
         spare_rows=zeros(longest_shard, np.int32),
         goes_left=zeros(most_cells, np.uint8),
     )

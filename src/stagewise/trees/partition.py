@@ -7,11 +7,10 @@ from numba import types
 from numba.core import cgutils
 
 from stagewise.runtime.hashing import HASH_RANGE, mix
-from stagewise.runtime.intrinsics import address_of, as_integers, clear, copy, count_ones, invoke, prefetch
+from stagewise.runtime.intrinsics import address_of, clear, copy, count_ones, invoke, prefetch
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I32, I64, SpanType, primitive
 from stagewise.runtime.memory import CACHE_LINE, Int32, Span
-from stagewise.trees.gain import row_mass, to_fixed
 from stagewise.trees.shards import Shards
 
 _HAND = 8  # rows partitioned at a time
@@ -19,23 +18,9 @@ _HAND = 8  # rows partitioned at a time
 
 @kernel
 def plant_shard(held: Shards, index: int, thread: int) -> None:
-    """Turn the shard's gradients into cells, and put its sampled rows first."""
-    growth, shard = held.growth, held.shards[index]
-    first, n_rows, count_bits = (
-        shard.first_training,
-        shard.stop_training - shard.first_training,
-        growth.rules.count_bits,
-    )
-    gradient_factor, hessian_factor = held.gradient_factor, held.hessian_factor
-    for output in range(growth.rules.n_outputs):
-        gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
-        start = (held.first_output + output) * held.n_rows + first
-        gradients, hessians = held.gradients[start:], held.hessians[start:]
-        words = as_integers(held.row_cells[output * held.n_training + first :])
-        for row in range(n_rows):
-            words[2 * row] = to_fixed(gradients[row] * gradient_factor, gradient_rounder)
-            words[2 * row + 1] = row_mass(hessians[row] * hessian_factor, hessian_rounder, count_bits)
-
+    """Put the shard's sampled rows first, as the root."""
+    shard = held.shards[index]
+    first, n_rows = shard.first_training, shard.stop_training - shard.first_training
     order, n_sampled = shard.order, n_rows
     if held.sample_threshold < HASH_RANGE:
         key, threshold, offset, n_sampled = held.sample_key, held.sample_threshold, held.first_global_row, 0

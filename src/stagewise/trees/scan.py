@@ -2,10 +2,20 @@
 
 from typing import Any, NamedTuple
 
-from stagewise.runtime.intrinsics import as_integers, choose, from_bits, greater, invoke, lesser
+from stagewise.runtime.intrinsics import (
+    address_of,
+    as_integers,
+    bits_of,
+    choose,
+    from_bits,
+    greater,
+    invoke,
+    lesser,
+    prefetch,
+)
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import N_PAIRS, largest, load_pairs, pair_indices
-from stagewise.runtime.memory import Pair, Span, Struct
+from stagewise.runtime.memory import CACHE_LINE, Pair, Span, Struct
 from stagewise.trees.gain import (
     bounded_score,
     count_of,
@@ -18,6 +28,8 @@ from stagewise.trees.gain import (
     unsplit_score,
 )
 from stagewise.trees.state import Growth, Node, Split
+
+_PREFETCH_BYTES = 4096
 
 
 class Search(Struct, own_cache_line=True):
@@ -66,32 +78,44 @@ def _output(search: Search, output: int) -> _Output:
 
 
 @inline
+def _left_hessian(output: _Output, mass: Any) -> Any:
+    return hessian_of(mass - output.moved[1], output.hessian_rounder, output.count_bits)
+
+
+@inline
 def _left_sides(output: _Output, cut: int) -> tuple[Any, Any]:
     """Gradients and hessians for the cuts from `cut` on, in lanes."""
     gradients, masses = load_pairs(output.cells, cut)
-    hessians = hessian_of(masses - output.moved[1], output.hessian_rounder, output.count_bits)
-    return to_float(gradients - output.moved[0], output.gradient_rounder), hessians
+    return to_float(gradients - output.moved[0], output.gradient_rounder), _left_hessian(output, masses)
 
 
 @kernel
 def best_free_cut(search: Search, first: int, stop: int) -> int:
     """For one output and no bounds, where the score has a closed form."""
-    output, min_hessian, l2 = _output(search, 0), search.growth.rules.min_hessian, search.l2
-    best = pair_indices(0) & 0
+    output, l2, best = _output(search, 0), search.l2, from_bits(pair_indices(0) & 0)
+    min_hessian = search.growth.rules.min_hessian
+    while first < stop and _left_hessian(output, output.cells[first][1]) < min_hessian:
+        first += 1
+    while first < stop and output.hessian - _left_hessian(output, output.cells[stop - 1][1]) < min_hessian:
+        stop -= 1
+    cuts = pair_indices(first)
     for cut in range(first, stop, N_PAIRS):
-        (left_gradient, left_hessian), cuts = _left_sides(output, cut), pair_indices(cut)
-        right_hessian = output.hessian - left_hessian
-        score = free_score(left_gradient, left_hessian + l2, output.gradient - left_gradient, right_hessian + l2)
-        is_valid = (lesser(left_hessian, right_hessian) >= min_hessian) & (cuts < stop)
-        best = greater(best, choose(is_valid, rank_of(score, cuts), 0))
-    return largest(best)
+        # The next feature's cells follow in the pool, and have usually left the cache since they were kept.
+        prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES)
+        prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES + CACHE_LINE)
+        left_gradient, left_hessian = _left_sides(output, cut)
+        right_gradient, right_hessian = output.gradient - left_gradient, output.hessian - left_hessian
+        score = free_score(left_gradient, left_hessian + l2, right_gradient, right_hessian + l2)
+        best = greater(from_bits(choose(cuts < stop, rank_of(score, cuts), 0)), best)  # ranks order as floats too
+        cuts += N_PAIRS
+    return bits_of(largest(best))
 
 
 @kernel
 def best_bounded_cut(search: Search, first: int, stop: int) -> int:
     """For any number of outputs, with an L1 penalty, bounds on the step and a monotone direction."""
     rules, bounds, l2 = search.growth.rules, (search.node.lower, search.node.upper), search.l2
-    direction, best = float(rules.monotone[search.feature]), pair_indices(0) & 0
+    direction, best = float(rules.monotone[search.feature]), from_bits(pair_indices(0) & 0)
     for cut in range(first, stop, N_PAIRS):
         cuts, all_hessians = pair_indices(cut), 0.0
         score = left_hessians = from_bits(cuts & 0)
@@ -101,11 +125,11 @@ def best_bounded_cut(search: Search, first: int, stop: int) -> int:
             left = left_gradient, left_hessian + l2
             right = output.gradient - left_gradient, output.hessian - left_hessian + l2
             unsplit = unsplit_score(output.gradient, output.hessian + rules.l2, rules.l1, bounds)
-            score += bounded_score(left, right, rules.l1, bounds, direction, unsplit)
+            score += bounded_score(left, right, rules.l1, bounds, choose(cuts > 0, direction, 0.0), unsplit)
             left_hessians, all_hessians = left_hessians + left_hessian, all_hessians + output.hessian
         is_valid = (lesser(left_hessians, all_hessians - left_hessians) >= rules.min_hessian) & (cuts < stop)
-        best = greater(best, choose(is_valid, rank_of(score, cuts), 0))
-    return largest(best)
+        best = greater(from_bits(choose(is_valid, rank_of(score, cuts), 0)), best)
+    return bits_of(largest(best))
 
 
 @inline

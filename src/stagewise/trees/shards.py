@@ -78,11 +78,7 @@ class Shards(Struct):
 
     # By output, then row. The tree in hand fits the outputs from `first_output` on.
     first_output: int
-    gradients: Span[float]
-    hessians: Span[float]
-    gradient_factor: float
-    hessian_factor: float
-    row_cells: Span[Pair]
+    slopes: Span[Pair]  # the bits of two floats, gradient and hessian, for training rows
     scores: Span[float]
 
     # Row sampling: a row is kept if its hash is below the threshold.

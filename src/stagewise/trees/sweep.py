@@ -7,9 +7,11 @@ are known, so a code that misses the L1 cache stalls everything: reading codes i
 import functools
 
 from stagewise.data.codes import BYTE_CODES
-from stagewise.runtime.intrinsics import address_of, as_bytes, clear, copy, greater, invoke, lesser, prefetch
+from stagewise.runtime.intrinsics import address_of, as_bytes, clear, copy, from_bits, greater, invoke, lesser, prefetch
 from stagewise.runtime.jit import kernel
+from stagewise.runtime.lanes import N_PAIRS, gather_pairs, store_pairs, transpose_rows
 from stagewise.runtime.memory import CACHE_LINE
+from stagewise.trees.gain import row_mass, to_fixed
 from stagewise.trees.layout import STRIPE_WORDS, WORD_LANES, Sweep
 from stagewise.trees.shards import Scratch, Shards
 
@@ -24,7 +26,7 @@ def padded(n_rows: int) -> int:
 @kernel
 def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n_ahead: int) -> None:
     """Collect `n_rows` of a node's rows from all shards, with their cells, and the numbers of the next ones."""
-    rows, passed = scratch.rows, 0
+    growth, count_bits, rows, passed = held.growth, held.growth.rules.count_bits, scratch.rows, 0
     for index in range(len(held.shards)):
         shard = held.shards[index]
         own = shard.order[shard.segments[node].start : shard.segments[node].stop]
@@ -35,9 +37,15 @@ def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n
     scratch.n_rows, scratch.n_ahead, scratch.stripe_start = n_rows, n_ahead, -1
     scratch.stride = (n_rows | (CACHE_LINE - 1)) + 1 + WORD_LANES  # never a power of two, which would share cache sets
     for output in range(held.growth.rules.n_outputs):
-        row_cells, cells = held.row_cells[output * held.n_training :], scratch.cells[output * scratch.stride :]
-        for place in range(n_rows):
-            cells[place] = row_cells[rows[place]]
+        slopes, cells = (
+            held.slopes[(held.first_output + output) * held.n_training :],
+            scratch.cells[output * scratch.stride :],
+        )
+        gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
+        for place in range(0, n_rows, N_PAIRS):  # row numbers past the tile are stale, but valid
+            gradients, hessians = gather_pairs(slopes, rows[place:])
+            masses = row_mass(from_bits(hessians), hessian_rounder, count_bits)
+            store_pairs(cells, place, to_fixed(from_bits(gradients), gradient_rounder), masses)
         clear(cells[n_rows : n_rows + STRIPE_WORDS])
 
 
@@ -57,16 +65,13 @@ def sweep_tile(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> Non
 
     if scratch.stripe_start != sweep.stripe_start:
         scratch.stripe_start, stripe = sweep.stripe_start, held.stripes[sweep.stripe_start :]
-        if sweep.row_words == STRIPE_WORDS:
-            for place in range(n_rows):
-                row = stripe[rows[place] * STRIPE_WORDS :]
-                a, b, c, d = row[0], row[1], row[2], row[3]
-                words[place], words[stride + place], words[2 * stride + place], words[3 * stride + place] = a, b, c, d
-        else:
-            last = sweep.row_words - 1
-            for place in range(n_rows):
-                row = stripe[rows[place] << last :]
-                words[place], words[stride + place] = row[0], row[last]
+        for place in range(0, n_rows, 4):
+            if sweep.row_words == STRIPE_WORDS:
+                transpose_rows(stripe, 4, rows[place:], words[place:], stride)
+            elif sweep.row_words == 2:
+                transpose_rows(stripe, 2, rows[place:], words[place:], stride)
+            else:
+                transpose_rows(stripe, 1, rows[place:], words[place:], stride)
 
     # Each sweep of a stripe prefetches a share of the next, so that memory works while cells are added.
     wraps = sweep.next_stripe_start == 0
@@ -83,7 +88,10 @@ def add_cells(n_lanes: int, row_words: int) -> kernel:
 
     def add(held: Shards, scratch: Scratch, word: int, output: int) -> None:
         target, upcoming, cells = scratch.target, scratch.upcoming, scratch.cells[output * scratch.stride :]
-        codes, next_cells = as_bytes(scratch.words[word * scratch.stride :]), address_of(held.row_cells)
+        codes, next_cells = (
+            as_bytes(scratch.words[word * scratch.stride :]),
+            address_of(held.slopes[held.first_output * held.n_training :]),
+        )
         next_stripe, row_bytes, cell_bytes = scratch.next_stripe, scratch.next_row_bytes, scratch.next_cell_bytes
         for turn in range((scratch.n_rows + row_words - 1) // row_words):
             prefetch(next_stripe + upcoming[turn] * row_bytes)
