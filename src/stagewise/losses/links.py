@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stagewise.runtime.elementary import exp
+from stagewise.runtime.elementary import exp, exp_fraction
 from stagewise.runtime.intrinsics import choose, floats_at, greater
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import address_of_array
@@ -54,9 +54,9 @@ class Softmax(Link):
 @inline
 def sigmoid(score: float) -> tuple[float, float]:
     """The probabilities of 0 and of 1. Each keeps its precision when the other is nearly 1."""
-    odds = exp(-abs(score))
-    likely = 1.0 / (1.0 + odds)
-    unlikely = odds * likely
+    top, bottom = exp_fraction(-abs(score))
+    unlikely = top / (top + bottom)
+    likely = 1.0 - unlikely
     return choose(score > 0.0, unlikely, likely), choose(score > 0.0, likely, unlikely)
 
 

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from stagewise.losses.compiled import CompiledLoss, LossRows, weighted_mean
 from stagewise.losses.links import Link, Logit, Softmax, sigmoid
-from stagewise.runtime.elementary import exp, log
-from stagewise.runtime.intrinsics import choose, greater, lesser
+from stagewise.runtime.elementary import exp, exp_fraction, log, log_one_plus
+from stagewise.runtime.intrinsics import choose, greater
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import N_FLOATS, load_floats, store_floats
 
@@ -21,10 +21,9 @@ _STEP_LIMIT = 20.0
 @inline
 def log_loss(target: float, score: float) -> tuple[float, float, float]:
     negative, positive = sigmoid(score)
-    likely = greater(negative, positive)
-    lost_in_rounding = (1.0 - likely) - lesser(negative, positive)
+    top, bottom = exp_fraction(-abs(score))  # as in `sigmoid`: the compiler does it once
     on_wrong_side = score * (choose(score > 0.0, 1.0, 0.0) - target)
-    value = on_wrong_side - (log(likely) + lost_in_rounding)
+    value = on_wrong_side + log_one_plus(top, bottom)
     return value, positive * (1.0 - target) - negative * target, positive * negative
 
 

@@ -6,7 +6,7 @@ Both are within a few units in the last place.
 
 import math
 
-from stagewise.runtime.intrinsics import bits_of, from_bits, greater, lesser, shift_right
+from stagewise.runtime.intrinsics import bits_of, choose, from_bits, greater, lesser, shift_right
 from stagewise.runtime.jit import inline
 
 _LN2 = math.log(2)
@@ -15,6 +15,7 @@ _LN2_LOW = 1.4286068203094173e-06
 _LOG2_E = 1 / _LN2
 _ROUNDER = 1.5 * 2.0**52
 _ROUNDER_BITS = bits_of(_ROUNDER)
+_ROOT_TWO = math.sqrt(2)
 _ROOT_HALF_BITS = bits_of(math.sqrt(0.5))
 _ONE_BITS = bits_of(1.0)
 
@@ -22,15 +23,23 @@ _ONE_BITS = bits_of(1.0)
 @inline
 def exp(x: float) -> float:
     """Saturates at the ends of the normal range, so it is never zero or infinite."""
-    x = lesser(greater(x, -708.0), 709.0)
+    top, bottom = exp_fraction(x)
+    return top / bottom
+
+
+@inline
+def exp_fraction(x: float) -> tuple[float, float]:
+    """exp(x) as a numerator and a denominator near 1, for callers that go on to divide anyway."""
+    x = lesser(greater(x, -707.0), 709.0)
     rounded = x * _LOG2_E + _ROUNDER
     exponent = rounded - _ROUNDER
     rest = (x - exponent * _LN2_HIGH) - exponent * _LN2_LOW
     square = rest * rest
     # The [6/6] Padé approximant, which is (even + odd) / (even - odd).
-    even = 1.0 + square * (5 / 44 + square * (1 / 792 + square * (1 / 665280)))
-    odd = rest * (1 / 2 + square * (1 / 66 + square * (1 / 15840)))
-    return (even + odd) / (even - odd) * from_bits((bits_of(rounded) - _ROUNDER_BITS + 1023) << 52)
+    fourth = square * square
+    even = (1.0 + square * (5 / 44)) + fourth * (1 / 792 + square * (1 / 665280))
+    odd = rest * ((1 / 2 + square * (1 / 66)) + fourth * (1 / 15840))
+    return (even + odd) * from_bits((bits_of(rounded) - _ROUNDER_BITS + 1023) << 52), even - odd
 
 
 @inline
@@ -39,10 +48,24 @@ def log(x: float) -> float:
     biased = shift_right(bits_of(x) + (_ONE_BITS - _ROOT_HALF_BITS), 52)
     mantissa = from_bits(bits_of(x) - (biased << 52) + _ONE_BITS)  # between the roots of 1/2 and 2
     exponent = from_bits(biased + _ROUNDER_BITS) - (_ROUNDER + 1023)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    return exponent * _LN2 + _twice_atanh(mantissa - 1.0, mantissa + 1.0)
+
+
+@inline
+def log_one_plus(top: float, bottom: float) -> float:
+    """ln(1 + top / bottom), for a ratio from 0 to 1. It keeps its precision near 0."""
+    is_large = top > bottom * (_ROOT_TWO - 1.0)  # then take ln 2 out
+    above, below = choose(is_large, top - bottom, top), top + choose(is_large, 3.0, 2.0) * bottom
+    return choose(is_large, _LN2, 0.0) + _twice_atanh(above, below)
+
+
+@inline
+def _twice_atanh(top: float, bottom: float) -> float:
+    """Of a ratio up to 0.172 in size. Terms are paired (Estrin's scheme), so that few wait for each other."""
+    ratio = top / bottom
     square = ratio * ratio
     fourth = square * square
-    # The series of atanh, in two halves that the CPU works on side by side.
-    first = 1 / 3 + fourth * (1 / 7 + fourth * (1 / 11 + fourth * (1 / 15 + fourth * (1 / 19))))
-    second = 1 / 5 + fourth * (1 / 9 + fourth * (1 / 13 + fourth * (1 / 17)))
-    return exponent * _LN2 + 2.0 * (ratio + ratio * (square * first + fourth * second))
+    eighth = fourth * fourth
+    first = (2 / 3 + square * (2 / 5)) + fourth * (2 / 7 + square * (2 / 9))
+    second = (2 / 11 + square * (2 / 13)) + fourth * (2 / 15 + square * (2 / 17)) + eighth * (2 / 19)
+    return (ratio + ratio) + (ratio * square) * (first + eighth * second)

@@ -1,7 +1,6 @@
 """Explicit vectors. Scalar maths written with operators and `choose` runs on them unchanged.
 
-LLVM's own vectoriser takes four doubles at a time through a long formula, and then waits on each result.
-Sixteen at a time keep the arithmetic units busy: 2.5 times as fast for log loss, on AVX2.
+They serve where LLVM's own vectoriser adds scalar tails, overlap checks and shuffles to a short hot loop.
 """
 
 import itertools
@@ -18,7 +17,7 @@ from stagewise.runtime.intrinsics import bits_of, choose, from_bits, greater, le
 from stagewise.runtime.lowering import F64, I32, I64, SpanType, element_address, primitive
 from stagewise.runtime.memory import Int32, Pair, Span
 
-N_FLOATS = 16
+N_FLOATS = 8
 N_PAIRS = 8
 # Pairs are split into two vectors in the order that needs no shuffle across halves of a register.
 _PAIR_ORDER = [0, 2, 1, 3, 4, 6, 5, 7]

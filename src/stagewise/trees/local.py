@@ -140,6 +140,7 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tu
         raw=cells(int(layout.sweeps["n_raw_cells"].max())),
         partial=cells(layout.n_raw_cells),
         unkept=cells(most_cells + N_PAIRS),
+        hands=zeros(longest_shard // 8, np.uint8),
         spare_rows=zeros(longest_shard, np.int32),
         goes_left=zeros(most_cells, np.uint8),
     )

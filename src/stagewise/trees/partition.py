@@ -11,7 +11,7 @@ from stagewise.runtime.intrinsics import address_of, clear, copy, count_ones, in
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I32, I64, SpanType, primitive
 from stagewise.runtime.memory import CACHE_LINE, Int32, Span
-from stagewise.trees.shards import Shards
+from stagewise.trees.shards import Scratch, Shards
 
 _HAND = 8  # rows partitioned at a time
 
@@ -64,14 +64,18 @@ def _emit_deal(builder: ir.IRBuilder, kinds: Any, rows: Any, sides: Any, left: A
 
 
 @inline
-def _divide(rows: Span[Int32], codes: Span[int], goes_left: Span[int], spare: Span[Int32]) -> int:
-    """Move the left rows to the front and the right rows to `spare`, in order and without branches."""
+def _divide(rows: Span[Int32], codes: Span[int], scratch: Scratch) -> int:
+    """Move the left rows to the front and the right rows to `spare_rows`, in order and without branches."""
+    goes_left, spare, hands = scratch.goes_left, scratch.spare_rows, scratch.hands
     n_left, n_dealt = 0, len(rows) & -_HAND
-    for start in range(0, n_dealt, _HAND):
+    for hand in range(len(rows) >> 3):  # apart from dealing, whose stores would hold these loads back
         sides = 0
         for place in range(_HAND):
-            sides = 2 * sides + goes_left[codes[rows[start + _HAND - 1 - place]]]
-        _deal(rows[start:], sides, rows[n_left:], spare[start - n_left :])
+            sides += goes_left[codes[rows[hand * _HAND + place]]] << place
+        hands[hand] = sides
+    for hand in range(len(rows) >> 3):
+        sides = hands[hand]
+        _deal(rows[hand * _HAND :], sides, rows[n_left:], spare[hand * _HAND - n_left :])
         n_left += count_ones(sides)
     for place in range(n_dealt, len(rows)):
         row = rows[n_left] = spare[place - n_left] = rows[place]
@@ -92,9 +96,9 @@ def split_segment(held: Shards, index: int, node: int, of_passengers: int, threa
 
     rows, column_start = shard.order[start:stop], held.column_starts[split.feature]
     if held.is_wide[split.feature]:
-        n_left = _divide(rows, held.wide[column_start:], goes_left, scratch.spare_rows)
+        n_left = _divide(rows, held.wide[column_start:], scratch)
     else:
-        n_left = _divide(rows, held.narrow[column_start:], goes_left, scratch.spare_rows)
+        n_left = _divide(rows, held.narrow[column_start:], scratch)
     copy(scratch.spare_rows[: len(rows) - n_left], rows[n_left:])
 
     clear(goes_left[: split.cut + 1])

@@ -53,6 +53,7 @@ class Scratch(Struct, own_cache_line=True):
     partial_stamp: int  # which large node that is
     unkept: Span[Pair]  # one feature's cumulative cells, for a node without a slot
     spare_rows: Span[Int32]
+    hands: Span[UInt8]  # a bit for each row of the segment being split
     goes_left: Span[UInt8]  # by code; zero between uses
 
 
