@@ -30,7 +30,7 @@ def exp(x: float) -> float:
 @inline
 def exp_fraction(x: float) -> tuple[float, float]:
     """exp(x) as a numerator and a denominator near 1, for callers that go on to divide anyway."""
-    x = lesser(greater(x, -707.0), 709.0)
+    x = lesser(greater(x, -708.0), 709.0)
     rounded = x * _LOG2_E + _ROUNDER
     exponent = rounded - _ROUNDER
     rest = (x - exponent * _LN2_HIGH) - exponent * _LN2_LOW
