@@ -348,7 +348,7 @@ def test_bad_categorical_features(frame, chosen):
         (pa.table([[1], [2]], names=["a", "a"]), ValueError, "duplicate column names: 'a'"),
         (pd.DataFrame({dt.date(2020, 1, 1): [1]}), TypeError, "Column names must be"),
         (as_polars([1]).lazy(), TypeError, "lazy"),
-        (scipy.sparse.eye_array(2), TypeError, "sparse"),
+        (scipy.sparse.coo_array([1, 2]), ValueError, "2D sparse"),
         ({"x": 1}, TypeError, "X is a dict"),
         ([{"x": 1}, [1]], TypeError, "mixes dicts"),
         ("table.csv", TypeError, "not str"),

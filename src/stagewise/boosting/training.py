@@ -14,7 +14,8 @@ from stagewise.boosting.threads import ThreadHolder
 from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import bin_and_code
 from stagewise.data.schema import Schema
-from stagewise.data.table import Table
+from stagewise.data.sparse_codes import bin_and_code_sparse
+from stagewise.data.table import SparseColumns, Table
 from stagewise.losses import Loss
 from stagewise.model.model import Model
 from stagewise.runtime.sums import order_free_sum
@@ -105,9 +106,11 @@ def train(
 def _hold(problem: Problem, plan: Plan) -> Iterator[Holder]:
     n_useful = problem.targets.n_training * len(problem.schema) // _VALUES_PER_THREAD
     with Team(min(count_threads(plan.n_jobs), n_useful) if n_useful > 1 else 1) as team:
-        codes = bin_and_code(
-            problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows, team, problem.kept_bins
-        )
+        inputs = problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows
+        if isinstance(problem.tables[0].values, SparseColumns):
+            codes = bin_and_code_sparse(*inputs, problem.kept_bins)
+        else:
+            codes = bin_and_code(*inputs, team, problem.kept_bins)
         codes = codes if problem.rows is None else codes.take(problem.rows)
         yield ThreadHolder(codes, problem.targets, plan.loss, plan.trees, team, plan.tuning)
 

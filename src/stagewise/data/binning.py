@@ -61,13 +61,22 @@ class _Runs(Struct):
     counts: Span[int]
     edges: Span[float]
     n_distinct: int
+    repeated: float
+    n_repeats: int
 
 
-def number_bins(ordered: np.ndarray, max_bins: int) -> tuple[ColumnBins, np.ndarray | None]:
-    """Bins for sorted values, which are overwritten; and the distinct values, if each has a bin to itself."""
+def number_bins(
+    ordered: np.ndarray, max_bins: int, repeated: float = 0.0, n_repeats: int = 0
+) -> tuple[ColumnBins, np.ndarray | None]:
+    """Bins for sorted values, which are overwritten; and the distinct values, if each has a bin to itself.
+
+    The value `repeated` counts `n_repeats` times more than it is there.
+    """
     values, edges = ordered.astype(np.float64, copy=False), np.empty(max_bins - 1)
-    runs = _Runs(values=values, counts=np.empty(len(values), np.int64), edges=edges)
-    bins = ColumnBins(edges[: _place_edges.call(runs.address)])
+    runs = _Runs(
+        values=values, counts=np.empty(len(values), np.int64), edges=edges, repeated=repeated, n_repeats=n_repeats
+    )
+    bins = ColumnBins(edges[: _place_edges.call(runs.address)].copy())
     return bins, values[: runs.n_distinct].copy() if runs.n_distinct <= max_bins else None
 
 
@@ -80,7 +89,9 @@ def _place_edges(runs: _Runs) -> int:
         if value != value:
             break
         if n_distinct == 0 or value != values[n_distinct - 1]:
-            values[n_distinct], counts[n_distinct] = value + 0.0, 0  # -0.0 becomes 0.0
+            values[n_distinct] = value + 0.0  # -0.0 becomes 0.0
+            counts[n_distinct] = runs.n_repeats * (value == runs.repeated)
+            n_values += counts[n_distinct]
             n_distinct += 1
         counts[n_distinct - 1] += 1
         n_values += 1

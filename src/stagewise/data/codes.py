@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from stagewise.data.binning import (
     number_bins,
     sample_rows,
 )
-from stagewise.data.coding import TILE, Tile, code_tile, make_coder, make_tiles
+from stagewise.data.coding import TILE, Tile, make_coder, make_tiles, tile_coder
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
 from stagewise.runtime.intrinsics import copy, invoke, lesser
@@ -28,6 +29,18 @@ _VALUES_PER_CALL = 1 << 26  # then back to Python, for Ctrl-C
 
 
 @dataclass(frozen=True)
+class ListedCodes:
+    """The columns of a sparse table in which few rows differ from one usual code."""
+
+    is_listed: np.ndarray  # by column
+    differences: Any  # a SciPy CSC array: each code, exclusive-or its column's usual one
+    usual_codes: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "ListedCodes":
+        return replace(self, differences=self.differences[rows])
+
+
+@dataclass(frozen=True)
 class Codes:
     """Codes by column: in `narrow` (uint8), or in `wide` (uint16) for a category with many levels."""
 
@@ -35,7 +48,12 @@ class Codes:
     narrow: np.ndarray
     wide: np.ndarray
     is_wide: np.ndarray
-    position: np.ndarray  # of each column, within `narrow` or `wide`
+    position: np.ndarray  # of each column, within `narrow`, `wide` or `listed`
+    listed: ListedCodes | None = None
+
+    @property
+    def is_listed(self) -> np.ndarray:
+        return self.listed.is_listed if self.listed else np.zeros_like(self.is_wide)
 
     @property
     def n_rows(self) -> int:
@@ -48,7 +66,7 @@ class Codes:
         narrow, wide = (np.empty((len(each), len(rows)), each.dtype) for each in (self.narrow, self.wide))
         for column, taken in zip([*self.narrow, *self.wide], [*narrow, *wide], strict=True):  # apart, for Ctrl-C
             taken[:] = column.take(rows)
-        return replace(self, narrow=narrow, wide=wide)
+        return replace(self, narrow=narrow, wide=wide, listed=self.listed and self.listed.take(rows))
 
 
 def bin_and_code(
@@ -133,7 +151,7 @@ def _code_rows(
         targets["expected_start"][index] = place * (MAX_BINS + 1)
     job = _Job(
         tiles=Structs(make_tiles(make_coder(codes.bins), table, team.size)),
-        code_tile=code_tile,
+        code_tile=tile_coder(table),
         targets=targets,
         narrow=codes.narrow,
         wide=codes.wide,

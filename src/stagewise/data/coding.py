@@ -9,14 +9,15 @@ from numba import types
 from numba.core import cgutils
 
 from stagewise.data.binning import ColumnBins
-from stagewise.data.table import TABLE_DTYPES, Table
-from stagewise.runtime.intrinsics import count_below
+from stagewise.data.table import TABLE_DTYPES, SparseColumns, Table
+from stagewise.runtime.intrinsics import copy, count_below, invoke
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.lowering import F64, I64, SpanType, primitive
-from stagewise.runtime.memory import Span, Struct, UInt16, zeros
+from stagewise.runtime.memory import Int32, Span, Struct, UInt16, zeros
 
 TILE = 256  # rows coded at a time: the cache lines of a C-ordered table then serve the next columns too
 _FAN = 16  # a search compares with every 16th edge at once, then with the 16 edges between two of those
+_ALREADY_READ = -1  # as a number type
 _DTYPES = sorted(TABLE_DTYPES, key=str)
 
 
@@ -42,6 +43,16 @@ class Coder(Struct):
     level_codes: Span[UInt16]
 
 
+class Stored(Struct):
+    """`SparseColumns`, for kernels."""
+
+    starts: Span[int]
+    rows: Span[Int32]
+    values: Span[float]
+    fills: Span[float]
+    code_tile: int
+
+
 class Tile(Struct):
     """One thread's buffers for `code_tile`."""
 
@@ -49,6 +60,7 @@ class Tile(Struct):
     sources: Span[Source]
     values: Span[float]
     codes: Span[UInt16]
+    stored: Stored  # if the table is sparse
 
 
 def make_coder(bins: Sequence[ColumnBins]) -> Coder:
@@ -72,15 +84,25 @@ def make_coder(bins: Sequence[ColumnBins]) -> Coder:
 
 def make_tiles(coder: Coder, table: Table, n_threads: int) -> list[Tile]:
     """Buffers that read `table`, which the caller keeps alive."""
-    if isinstance(table.values, list):
-        described = [(each.ctypes.data, each.strides[0], _DTYPES.index(each.dtype)) for each in table.values]
+    stored = None
+    if isinstance(own := table.values, SparseColumns):
+        stored = Stored(starts=own.starts, rows=own.rows, values=own.values, fills=own.fills, code_tile=code_tile)
+        sources = np.full(len(own.fills), np.array((0, 0, _ALREADY_READ), Source.dtype))
+    elif isinstance(own, list):
+        described = [(each.ctypes.data, each.strides[0], _DTYPES.index(each.dtype)) for each in own]
         sources = np.array(described, Source.dtype)
     else:
-        block, sources = table.values, np.empty(table.values.shape[1], Source.dtype)
+        block, sources = own, np.empty(own.shape[1], Source.dtype)
         sources["start"] = block.ctypes.data + np.arange(len(sources)) * block.strides[1]
         sources["stride"], sources["number_type"] = block.strides[0], _DTYPES.index(block.dtype)
     return [
-        Tile(coder=coder, sources=sources, values=zeros(TILE, np.float64), codes=zeros(TILE, np.uint16))
+        Tile(
+            coder=coder,
+            sources=sources,
+            values=zeros(TILE + 1, np.float64),
+            codes=zeros(TILE + 1, np.uint16),
+            stored=stored or 0,
+        )
         for _ in range(n_threads)
     ]
 
@@ -129,3 +151,32 @@ def code_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
         for row in range(n_rows):
             value = values[row]
             codes[row] = count_below(edges, value) + (value == value)
+
+
+@kernel
+def _code_sparse_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
+    """Code the stored values and the fill once each, then spread the codes over the rows."""
+    stored, values, codes = tile.stored, tile.values, tile.codes
+    start, stop = stored.starts[column], stored.starts[column + 1]
+    high = stop
+    while start < high:
+        middle = (start + high) >> 1
+        start, high = (middle + 1, high) if stored.rows[middle] < first_row else (start, middle)
+    n_stored = 0
+    while start + n_stored < stop and stored.rows[start + n_stored] < first_row + n_rows:
+        n_stored += 1
+    copy(stored.values[start : start + n_stored], values)
+    values[n_stored] = stored.fills[column]
+    invoke(stored.code_tile, tile, column, 0, n_stored + 1)
+    for place in range(n_stored):
+        values[place] = codes[place]
+    usual = codes[n_stored]
+    for row in range(n_rows):
+        codes[row] = usual
+    for place in range(n_stored):
+        codes[stored.rows[start + place] - first_row] = int(values[place])
+
+
+def tile_coder(table: Table) -> kernel:
+    """The kernel that fills a tile's codes from this table."""
+    return _code_sparse_tile if isinstance(table.values, SparseColumns) else code_tile

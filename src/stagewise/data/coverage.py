@@ -10,6 +10,7 @@ from stagewise.data.cells import EMPTY
 from stagewise.data.column import learn_column
 from stagewise.data.schema import Schema
 from stagewise.data.sources import open_source
+from stagewise.data.sparse import SparseSource
 from stagewise.data.table import Table
 
 _LUMPED_SHARE = 0.02  # any new sample has a few rows of labels that have only just become common enough
@@ -21,6 +22,8 @@ def find_blind_spots(
 ) -> Iterator[str]:
     """Describe each. `table` is these `rows` of X; a split needs `least` rows. The model's own rows have none."""
     source = open_source(X)
+    if isinstance(source, SparseSource):
+        source, rows = source.take(rows), None
     names = source.names if schema.has_names and source.names else [column.name for column in schema]
     positions = {name: position for position, name in enumerate(names)}
     yield from (f"{name!r} is a new column" for name in names if name not in schema)

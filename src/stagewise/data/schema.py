@@ -30,6 +30,7 @@ from stagewise.data.raw import Dense
 from stagewise.data.readers import LabelReader, NumberReader, make_reader
 from stagewise.data.schema_format import column_from_dict, column_to_dict, require
 from stagewise.data.sources import Source, open_source
+from stagewise.data.sparse import SparseSource
 from stagewise.data.table import TABLE_DTYPES, Table
 from stagewise.runtime.lazy import cached_property
 
@@ -64,6 +65,8 @@ class Schema:
         if rows is None:
             return self.read(X, owner)
         source = open_source(X)
+        if isinstance(source, SparseSource):
+            return self._read_source(source.take(rows), owner)
         pairs = zip(self._readers, self._match(source, owner) or range(len(self)), strict=True)
         return Table(len(rows), [reader.read(source.column(index).take(rows)) for reader, index in pairs])
 
@@ -126,6 +129,10 @@ class Schema:
         return [make_reader(column, self.refuses_unseen) for column in self.columns]
 
     @cached_property
+    def _changing_readers(self) -> dict[int, Callable[[Any], np.ndarray]]:
+        return {index: reader.read for index, reader in enumerate(self._readers) if not reader.keeps_numbers}
+
+    @cached_property
     def _cell_readers(self) -> list[Callable[[Any], float]]:
         return [reader.read_cell for reader in self._readers]
 
@@ -138,6 +145,8 @@ class Schema:
         if source.n_rows == source.n_columns == 0:  # an empty list of records has no names to check
             return Table(0, np.empty((0, len(self))))
         order = self._match(source, owner)
+        if isinstance(source, SparseSource):
+            return source.read(self._changing_readers)
         if order is None and self._plain_row_shape and (block := source.block()) is not None:
             return Table(source.n_rows, block)
         if 0 < source.n_rows <= _FEW_ROWS and (rows := source.python_rows()):
@@ -207,6 +216,10 @@ def learn_schema(
     categories = choose_categories(categorical_features, names, has_names)
     refuses_unseen = handle_unknown == "error"
 
+    if isinstance(source, SparseSource):
+        source = source.take(rows)
+        schema = Schema(source.learn(categories), has_names, refuses_unseen)
+        return schema, source.read(schema._changing_readers)
     if not categories and (block := source.block()) is not None:
         block = block if rows is None else block[rows]
         if not may_have_ties(Dense(block)):  # one pass, where each column of a C array would take its own

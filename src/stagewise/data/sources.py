@@ -107,7 +107,9 @@ def open_source(X: Any) -> Source:
 
         return PandasSource(X)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
-        raise TypeError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+        from stagewise.data.sparse import SparseSource
+
+        return SparseSource(X)
     if isinstance(X, Mapping):
         raise TypeError("X is a dict. Pass one record as [X], or make a dataframe from a dict of columns.")
     from stagewise.data.frame_source import open_frame

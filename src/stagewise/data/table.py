@@ -15,22 +15,45 @@ TABLE_DTYPES = frozenset(map(np.dtype, ["f4", "f8", "i1", "i2", "i4", "i8", "u1"
 
 
 @dataclass(frozen=True, slots=True)
+class SparseColumns:
+    """Column i has `values` at the sorted `rows` from `starts[i]` to `starts[i + 1]`, and `fills[i]` elsewhere."""
+
+    n_rows: int
+    starts: np.ndarray  # int64
+    rows: np.ndarray  # int32
+    values: np.ndarray  # float64
+    fills: np.ndarray
+
+    def stored(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        own = slice(self.starts[index], self.starts[index + 1])
+        return self.rows[own], self.values[own]
+
+    def column(self, index: int) -> np.ndarray:
+        column, (rows, values) = np.full(self.n_rows, self.fills[index]), self.stored(index)
+        column[rows] = values
+        return column
+
+
+@dataclass(frozen=True, slots=True)
 class Table:
-    """Columns in schema order, as one (rows x columns) array or as one array each.
+    """Columns in schema order, as one (rows x columns) array as one array each, or sparse.
 
     Arrays are aligned, have any strides and a dtype in `TABLE_DTYPES`, and may be views of the
     caller's data: never write to them. A value means its conversion to float64, and NaN is missing.
     """
 
     n_rows: int
-    values: np.ndarray | list[np.ndarray]
+    values: np.ndarray | list[np.ndarray] | SparseColumns
 
     def column(self, index: int) -> np.ndarray:
-        """Return one column, without copying it."""
+        """Return one column, without copying it unless it is sparse."""
+        if isinstance(self.values, SparseColumns):
+            return self.values.column(index)
         return self.values[index] if isinstance(self.values, list) else self.values[:, index]
 
     def take(self, rows: np.ndarray) -> Table:
-        """Return a copy of the rows with these numbers."""
+        """Return a copy of the rows with these numbers, of a table that is not sparse."""
+        assert not isinstance(self.values, SparseColumns)
         if isinstance(self.values, list):
             return Table(len(rows), [column[rows] for column in self.values])
         return Table(len(rows), self.values[rows])

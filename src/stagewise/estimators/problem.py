@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 
 from stagewise.boosting.folds import last_fold
 from stagewise.boosting.holder import Targets
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
         rows = self.labelled.rows
         if among is not None:
             rows = among if rows is None else rows[among]
-        return self.X if rows is None else _safe_indexing(self.X, rows)
+        return self.X if rows is None else _safe_indexing(indexable(self.X)[0], rows)
 
 
 def make_problem(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stagewise.data.binning import ColumnBins
-from stagewise.data.coding import TILE, code_tile, make_coder, make_tiles
-from stagewise.data.table import Table
+from stagewise.data.coding import TILE, make_coder, make_tiles, tile_coder
+from stagewise.data.table import SparseColumns, Table
 from stagewise.model.program import GROUP, make_program
 from stagewise.model.scoring import (
     MAX_REPLAYED_LEAVES,
@@ -42,7 +42,7 @@ class Predictor:
     def scores(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Raw scores, rows x outputs."""
         n_rows = table.n_rows
-        if not 0 < n_rows <= self._standing_rows:
+        if not 0 < n_rows <= self._standing_rows or type(table.values) is SparseColumns:
             return self._run(table, n_jobs, np.empty(0, np.int32))
         name = "walking" if n_rows <= _MOST_WALKED_ROWS else "replaying"
         job, values, scores = getattr(self._standing, name, None) or self._stand_by(name)
@@ -99,7 +99,7 @@ class Predictor:
         return Scoring(
             program=self._program,
             benches=Structs(benches),
-            code_tile=code_tile,
+            code_tile=tile_coder(table),
             add_terms=replay_terms if replays else walk_terms,
             scores=scores,
         )

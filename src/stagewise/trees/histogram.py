@@ -11,6 +11,7 @@ from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span
 from stagewise.trees.gain import count_of
 from stagewise.trees.layout import Feature, Sweep
+from stagewise.trees.scan import Search
 from stagewise.trees.shards import Scratch, Shards
 from stagewise.trees.state import NONE
 
@@ -38,7 +39,7 @@ def sum_tile(held: Shards, tile: int, thread: int) -> None:
         sweep = held.sweeps[index]
         for output in range(held.growth.rules.n_outputs * _is_in_round(held, sweep)):
             scratch.target = scratch.partial[output * held.n_raw_cells + sweep.raw_start :]
-            invoke(held.sweep_tile, held, scratch, sweep, output)
+            invoke(sweep.add_tile, held, scratch, sweep, output)
 
 
 @inline
@@ -73,15 +74,14 @@ def scan_part(held: Shards, task: int, thread: int) -> None:
         for output in range(growth.rules.n_outputs):
             raw = scratch.target = scratch.raw[output * sweep.n_raw_cells :][: sweep.n_raw_cells]
             if not is_large:
-                invoke(held.sweep_tile, held, scratch, sweep, output)
+                invoke(sweep.add_tile, held, scratch, sweep, output)
                 continue
             for other in range(len(held.scratch)):
                 if held.scratch[other].partial_stamp == held.large_stamp:
                     partial = held.scratch[other].partial[output * held.n_raw_cells + sweep.raw_start :]
                     for cell in range(len(raw)):
                         raw[cell] += partial[cell]
-        for place in range(sweep.first_feature, sweep.stop_feature):
-            invoke(held.scan_feature, held, scratch, sweep, held.features[place], request)
+        invoke(sweep.scan, held, scratch, sweep, request)
 
 
 @inline
@@ -103,43 +103,48 @@ def _cumulate(raw: Span[Pair], feature: Feature, cells: Span[Pair]) -> None:
         cells[digit] = running
 
 
-@kernel
-def scan_feature(held: Shards, scratch: Scratch, sweep: Sweep, feature: Feature, index: int) -> None:
-    growth, search, request = held.growth, scratch.search, held.growth.requests[index]
-    rules, n_cells, n_outputs = growth.rules, feature.n_cells, growth.rules.n_outputs
-    slot = growth.nodes[request.node].slot
-    own = scratch.unkept if slot == NONE else held.pool[(slot * held.n_cells + feature.cell_start) * n_outputs :]
-    for output in range(n_outputs):
-        raw = scratch.raw[output * sweep.n_raw_cells + feature.lane * BYTE_CODES :]
-        _cumulate(raw, feature, own[output * n_cells :])
-        if feature.ends_lane:
-            clear(raw[: feature.lane_cells])
-        if request.node == 0:  # every feature has the same total, so it does not matter who writes it
-            growth.sums[output] = own[(output + 1) * n_cells - 1]
-    if not growth.round_features[feature.index]:
-        return
+@inline
+def kept_cells(held: Shards, node: int, feature: Feature, otherwise: Span[Pair]) -> Span[Pair]:
+    slot, n_outputs = held.growth.nodes[node].slot, held.growth.rules.n_outputs
+    return otherwise if slot == NONE else held.pool[(slot * held.n_cells + feature.cell_start) * n_outputs :]
 
-    cells = own
-    for side in range(1 if request.sibling == NONE else 2):
-        search.node, search.answer = growth.nodes[request.sibling if side else request.node], 2 * index + side
-        if side:  # subtraction commutes with running sums
-            cells = held.pool[(search.node.slot * held.n_cells + feature.cell_start) * n_outputs :]
-            words, own_words = as_integers(cells), as_integers(own)
-            for word in range(2 * n_outputs * n_cells):
-                words[word] -= own_words[word]
-        if growth.choose_features and not growth.allowed[search.answer * growth.n_features + feature.index]:
-            continue
-        search.cells, search.n_cells, search.feature, search.without_zero = (
-            cells,
-            n_cells,
-            feature.index,
-            False,
-        )
-        if feature.is_category:
-            invoke(search.search_category, search)
-            continue
-        search.l2 = rules.l2
+
+@inline
+def search_feature(search: Search, node: int, answer: int, feature: Feature, cumulative: Span[Pair]) -> None:
+    growth, rules = search.growth, search.growth.rules
+    if growth.choose_features and not growth.allowed[answer * growth.n_features + feature.index]:
+        return
+    search.node, search.answer, search.feature = growth.nodes[node], answer, feature.index
+    search.cells, search.n_cells, search.without_zero, search.l2 = cumulative, feature.n_cells, False, rules.l2
+    if feature.is_category:
+        invoke(search.search_category, search)
+        return
+    invoke(search.offer_best_cut, search, rules.min_rows)
+    if count_of(cumulative[0][1], rules.count_bits):
+        search.without_zero = True
         invoke(search.offer_best_cut, search, rules.min_rows)
-        if count_of(cells[0][1], rules.count_bits):
-            search.without_zero = True
-            invoke(search.offer_best_cut, search, rules.min_rows)
+
+
+@kernel
+def scan_sweep(held: Shards, scratch: Scratch, sweep: Sweep, index: int) -> None:
+    """Turn a sweep's raw cells into a node's histogram and its sibling's, and search both."""
+    growth, request, n_outputs = held.growth, held.growth.requests[index], held.growth.rules.n_outputs
+    for place in range(sweep.first_feature, sweep.stop_feature):
+        feature = held.features[place]
+        n_cells, own = feature.n_cells, kept_cells(held, request.node, feature, scratch.unkept)
+        for output in range(n_outputs):
+            raw = scratch.raw[output * sweep.n_raw_cells + feature.lane * BYTE_CODES :]
+            _cumulate(raw, feature, own[output * n_cells :])
+            if feature.ends_lane:
+                clear(raw[: feature.lane_cells])
+            if request.node == 0:  # every feature has the same total, so it does not matter who writes it
+                growth.sums[output] = own[(output + 1) * n_cells - 1]
+        cells = own
+        for side in range((1 if request.sibling == NONE else 2) * growth.round_features[feature.index]):
+            node = request.sibling if side else request.node
+            if side:  # subtraction commutes with running sums
+                cells = kept_cells(held, node, feature, own)
+                words, own_words = as_integers(cells), as_integers(own)
+                for word in range(2 * n_outputs * n_cells):
+                    words[word] -= own_words[word]
+            search_feature(scratch.search, node, 2 * index + side, feature, cells)

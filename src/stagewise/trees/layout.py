@@ -3,7 +3,8 @@
 A *lane* is one byte of a row. It holds one feature, or several few-valued ones as the digits of one
 number, so that a single add serves them all. A *word* is up to eight lanes, whose cells fit in the L1 cache
 together. A *stripe* is up to four words of every row, row after row, so that a row of a small node costs
-one cache miss a stripe. A *sweep* adds up one word, or one category with more than 256 codes.
+one cache miss a stripe. A *sweep* adds up one word, one category with more than 256 codes, or a run of
+the features that are kept as row lists.
 """
 
 import bisect
@@ -34,6 +35,7 @@ class Feature(Struct):
     n_cells: int
     cell_start: int  # in a node's histogram, which is ragged: each feature has only its own cells
     first_code: int  # 1 if no training row has code 0, which then needs no digit
+    usual_code: int  # of a listed feature
     place_value: int
     lane: int  # within its word
     lane_cells: int
@@ -41,17 +43,21 @@ class Feature(Struct):
 
 
 class Sweep(Struct):
-    n_lanes: int  # 0 for a wide category
+    n_lanes: int  # 0 unless it is a word
+    is_listed: bool
     first_feature: int
     stop_feature: int
     raw_start: int
     n_raw_cells: int
-    stripe_start: int  # in words; or the start of a wide category's column
+    stripe_start: int  # in words; or the start of a wide category's column, or of the row lists
     row_words: int
     word: int  # within the stripe
     next_stripe_start: int  # prefetched meanwhile; after the last stripe it is the first, for the next rows
     next_row_words: int
-    add_cells: int  # the kernel
+    # Kernels.
+    add_tile: int
+    add_cells: int
+    scan: int
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,8 @@ class Layout:
     features: np.ndarray
     sweeps: np.ndarray
     stripes: np.ndarray
+    list_starts: np.ndarray
+    list_cells: np.ndarray
     part_starts: np.ndarray  # of runs of sweeps that cost about the same, one for each thread
 
     @property
@@ -74,19 +82,23 @@ def lay_out(codes: Codes, n_training: int, team: Team) -> Layout:
     n_cells = np.array([column.n_codes for column in codes.bins])
     is_category = np.array([column.is_category for column in codes.bins])
     first_codes = np.zeros(len(n_cells), np.int64)
-    first_codes[~codes.is_wide] = codes.narrow[:, :n_training].min(axis=1) > 0
+    is_narrow, listed = ~codes.is_wide & ~codes.is_listed, np.flatnonzero(codes.is_listed)
+    first_codes[is_narrow] = codes.narrow[:, :n_training].min(axis=1) > 0
     radices, costs = (n_cells - first_codes).tolist(), ((n_cells + _SCAN_OVERHEAD) * (1 + is_category)).tolist()
     # Undoing a bundle costs a pass over its cells at every node, which only enough rows repay.
-    lanes = bundle(radices, np.flatnonzero(~codes.is_wide).tolist(), min(max(n_training // 64, 16), BYTE_CODES))
+    lanes = bundle(radices, np.flatnonzero(is_narrow).tolist(), min(max(n_training // 64, 16), BYTE_CODES))
     words = _deal_lanes(lanes, costs, min(team.size, STRIPE_WORDS) if n_training < _FEW_ROWS else 1)
     groups = words + [[[index]] for index in np.flatnonzero(codes.is_wide).tolist()]
+    runs = [run for run in np.array_split(listed, team.size) if len(run)]
+    groups += [[[index] for index in run.tolist()] for run in runs]
 
     features = _place_features(groups, radices)
     order = features["index"]
     features["is_category"], features["first_code"] = is_category[order], first_codes[order]
     features["column_start"] = codes.position[order] * codes.n_rows
     features["n_cells"], features["cell_start"] = n_cells[order], _starts(n_cells[order])
-    sweeps = _place_sweeps(groups, len(words), features, n_training)
+    sweeps = _place_sweeps(groups, len(words), features, codes.is_listed, n_training)
+    lists = _list_rows(codes, runs, features, sweeps[len(sweeps) - len(runs) :], n_training)
     sweep_costs = np.add.reduceat(np.take(costs, order), sweeps["first_feature"])
     middles = (_starts(sweep_costs) + sweep_costs / 2) * team.size / sweep_costs.sum()
     part_starts = np.unique(np.searchsorted(middles, np.arange(team.size + 1)))
@@ -95,7 +107,7 @@ def lay_out(codes: Codes, n_training: int, team: Team) -> Layout:
     stripes = zeros(int((last["stripe_start"] + last["row_words"] * n_training).sum()), np.int64)
     packing = _Packing(features=features, sweeps=sweeps, narrow=codes.narrow, stripes=stripes, n_rows=n_training)
     team.run(_pack_block, packing, -(-n_training // _ROWS_PER_TASK))
-    return Layout(features, sweeps, stripes, part_starts)
+    return Layout(features, sweeps, stripes, *lists, part_starts)
 
 
 def bundle(radices: list[int], indices: list[int], capacity: int) -> list[list[int]]:
@@ -136,14 +148,20 @@ def _place_features(groups: list[list[list[int]]], radices: list[int]) -> np.nda
     return features
 
 
-def _place_sweeps(groups: list[list[list[int]]], n_words: int, features: np.ndarray, n_rows: int) -> np.ndarray:
+def _place_sweeps(
+    groups: list[list[list[int]]], n_words: int, features: np.ndarray, is_listed: np.ndarray, n_rows: int
+) -> np.ndarray:
     sweeps = np.zeros(len(groups), Sweep.dtype)
     sizes = np.array([sum(map(len, group)) for group in groups])
     sweeps["first_feature"], sweeps["stop_feature"] = _starts(sizes), np.cumsum(sizes)
-    words, wide = sweeps[:n_words], sweeps[n_words:]
+    words, others = sweeps[:n_words], sweeps[n_words:]
     words["n_lanes"] = [len(group) for group in groups[:n_words]]
     words["n_raw_cells"] = words["n_lanes"] * BYTE_CODES
-    wide[["stripe_start", "n_raw_cells"]] = features[wide["first_feature"]][["column_start", "n_cells"]]
+    others["stripe_start"] = features["column_start"][others["first_feature"]]
+    others["is_listed"] = is_listed[features["index"][others["first_feature"]]]
+    others["n_raw_cells"] = (
+        np.add.reduceat(features["n_cells"], sweeps["first_feature"])[n_words:] + others["is_listed"]
+    )
     sweeps["raw_start"] = _starts(sweeps["n_raw_cells"])
 
     stripe, words["word"] = np.divmod(np.arange(n_words), STRIPE_WORDS)
@@ -153,6 +171,24 @@ def _place_sweeps(groups: list[list[list[int]]], n_words: int, features: np.ndar
     words["stripe_start"], words["row_words"] = starts[stripe], widths[stripe]
     words["next_stripe_start"], words["next_row_words"] = starts[following], widths[following]
     return sweeps
+
+
+def _list_rows(
+    codes: Codes, runs: list[np.ndarray], features: np.ndarray, sweeps: np.ndarray, n_training: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Describe the listed sweeps, and return for each, row by row, the raw cells that the row adds to."""
+    starts, cells, n_entries = [np.empty(0, np.int64)], [np.empty(0, np.int32)], 0
+    for number, (run, sweep) in enumerate(zip(runs, sweeps, strict=True)):
+        assert codes.listed is not None
+        own, places = features[sweep["first_feature"] : sweep["stop_feature"]], codes.position[run]
+        own["usual_code"] = codes.listed.usual_codes[places]
+        by_row = codes.listed.differences[:, places[0] : places[-1] + 1].tocsr()[:n_training]
+        first_cells = 1 + _starts(own["n_cells"])
+        cells.append(first_cells[by_row.indices] + (by_row.data ^ own["usual_code"][by_row.indices]))
+        starts.append(by_row.indptr.astype(np.int64) + n_entries)
+        n_entries += by_row.nnz
+        sweep["stripe_start"] = number * (n_training + 1)
+    return np.concatenate(starts), np.concatenate(cells, dtype=np.int32)
 
 
 class _Packing(Struct):

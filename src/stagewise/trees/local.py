@@ -12,12 +12,12 @@ from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import N_PAIRS
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.team import Team, run_tasks
-from stagewise.trees import histogram, partition, scan, sweep
+from stagewise.trees import histogram, listed, partition, scan, sweep
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
 from stagewise.trees.layout import STRIPE_WORDS, Layout, lay_out
-from stagewise.trees.shards import Scratch, Segment, Shard, Shards
+from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, NONE, Split
 
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
@@ -40,8 +40,7 @@ class LocalShards:
     def __init__(self, codes: Codes, n_training: int, settings: TreeSettings, team: Team, tuning: Tuning) -> None:
         self._team, n_outputs = team, settings.n_outputs
         layout = lay_out(codes, n_training, team)
-        words = layout.sweeps[: np.count_nonzero(layout.sweeps["n_lanes"])]
-        words["add_cells"] = [sweep.add_cells(*shape).address for shape in words[["n_lanes", "row_words"]].tolist()]
+        _choose_kernels(layout.sweeps)
         self.grower = grower = Grower(
             settings,
             n_training,
@@ -57,13 +56,14 @@ class LocalShards:
             growth=grower.growth,
             crew=team.crew,
             shards=Structs(shards),
-            scratch=Structs([_make_scratch(grower, layout, longest, tuning) for _ in range(team.size)]),
+            scratch=Structs([_make_scratch(grower, layout, longest, codes.n_rows, tuning) for _ in range(team.size)]),
             n_rows=codes.n_rows,
             n_training=n_training,
             narrow=codes.narrow,
             wide=codes.wide,
-            is_wide=codes.is_wide.view(np.uint8),
-            column_starts=codes.position * codes.n_rows,
+            **_describe_columns(codes),
+            list_starts=layout.list_starts,
+            list_cells=layout.list_cells,
             stripes=layout.stripes,
             features=layout.features,
             sweeps=layout.sweeps,
@@ -80,10 +80,8 @@ class LocalShards:
             finish_shard=partition.finish_shard,
             split_segment=partition.split_segment,
             gather=sweep.gather,
-            sweep_tile=sweep.sweep_tile,
             sum_tile=histogram.sum_tile,
             scan_part=histogram.scan_part,
-            scan_feature=histogram.scan_feature,
         )
 
     def grow(self) -> None:
@@ -91,6 +89,26 @@ class LocalShards:
         self._team.wake()
         while not _grow.call(self.held.address):
             self._team.wake()
+
+
+def _choose_kernels(sweeps: np.ndarray) -> None:
+    for each in sweeps:
+        is_listed, n_lanes = each["is_listed"], int(each["n_lanes"])
+        each["add_tile"] = (listed.add_listed if is_listed else sweep.add_word if n_lanes else sweep.add_wide).address
+        each["scan"] = (listed.scan_listed if is_listed else histogram.scan_sweep).address
+        each["add_cells"] = n_lanes and sweep.add_cells(n_lanes, int(each["row_words"])).address
+
+
+def _describe_columns(codes: Codes) -> dict[str, np.ndarray]:
+    columns = np.zeros(len(codes.bins), Column.dtype)
+    columns["is_wide"], columns["is_listed"] = codes.is_wide, codes.is_listed
+    columns["start"] = codes.position * codes.n_rows
+    if codes.listed is None:
+        return {"columns": columns}
+    stored, is_listed = codes.listed.differences, codes.is_listed
+    columns["start"][is_listed], columns["stop"][is_listed] = stored.indptr[:-1], stored.indptr[1:]
+    columns["usual_code"][is_listed] = codes.listed.usual_codes
+    return {"columns": columns, "listed_rows": stored.indices.astype(np.int32), "listed_codes": stored.data}
 
 
 def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> list[Shard]:
@@ -115,7 +133,7 @@ def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> l
     return shards
 
 
-def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tuning) -> Scratch:
+def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tuning: Tuning) -> Scratch:
     n_outputs, tile_rows = grower.settings.n_outputs, sweep.padded(max(tuning.tile_rows, tuning.small_node_rows))
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
 
@@ -139,9 +157,10 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, tuning: Tu
         cells=cells(tile_rows),
         raw=cells(int(layout.sweeps["n_raw_cells"].max())),
         partial=cells(layout.n_raw_cells),
-        unkept=cells(most_cells + N_PAIRS),
+        unkept=cells(2 * (most_cells + N_PAIRS)),
         hands=zeros(longest_shard // 8, np.uint8),
         spare_rows=zeros(longest_shard, np.int32),
+        spread=zeros(n_rows * bool(len(layout.list_starts)), np.uint8),
         goes_left=zeros(most_cells, np.uint8),
     )
 

@@ -7,11 +7,12 @@ from numba import types
 from numba.core import cgutils
 
 from stagewise.runtime.hashing import HASH_RANGE, mix
-from stagewise.runtime.intrinsics import address_of, clear, copy, count_ones, invoke, prefetch
+from stagewise.runtime.intrinsics import address_of, copy, count_ones, invoke, prefetch
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I32, I64, SpanType, primitive
-from stagewise.runtime.memory import CACHE_LINE, Int32, Span
+from stagewise.runtime.memory import CACHE_LINE, Int32, Span, UInt8
 from stagewise.trees.shards import Scratch, Shards
+from stagewise.trees.state import Split
 
 _HAND = 8  # rows partitioned at a time
 
@@ -83,27 +84,37 @@ def _divide(rows: Span[Int32], codes: Span[int], scratch: Scratch) -> int:
     return n_left
 
 
+@inline
+def _mark(split: Split, flipped: int, goes_left: Span[UInt8], mark: int) -> None:
+    for place in range(split.n_levels):
+        goes_left[split.levels[place]] = mark
+    if flipped:
+        for code in range(split.cut + 1):
+            goes_left[code ^ flipped] = mark
+    elif split.n_levels == 0:
+        for code in range(split.cut + 1):
+            goes_left[code] = mark
+    goes_left[flipped] = mark & split.zero_left
+
+
 @kernel
 def split_segment(held: Shards, index: int, node: int, of_passengers: int, thread: int) -> None:
     shard, split, scratch = held.shards[index], held.growth.splits[node], held.scratch[thread]
     segments, goes_left = shard.passengers if of_passengers else shard.segments, scratch.goes_left
     start, stop = segments[node].start, segments[node].stop
-    for place in range(split.n_levels):
-        goes_left[split.levels[place]] = 1
-    for code in range(0 if split.n_levels else split.cut + 1):
-        goes_left[code] = 1
-    goes_left[0] = split.zero_left
-
-    rows, column_start = shard.order[start:stop], held.column_starts[split.feature]
-    if held.is_wide[split.feature]:
-        n_left = _divide(rows, held.wide[column_start:], scratch)
+    column, rows = held.columns[split.feature], shard.order[start:stop]
+    _mark(split, column.usual_code, goes_left, 1)
+    listed = held.listed_rows[column.start * column.is_listed : column.stop]
+    for entry in range(len(listed)):
+        scratch.spread[listed[entry]] = held.listed_codes[column.start + entry]
+    if column.is_wide:
+        n_left = _divide(rows, held.wide[column.start :], scratch)
     else:
-        n_left = _divide(rows, held.narrow[column_start:], scratch)
+        n_left = _divide(rows, scratch.spread if column.is_listed else held.narrow[column.start :], scratch)
     copy(scratch.spare_rows[: len(rows) - n_left], rows[n_left:])
-
-    clear(goes_left[: split.cut + 1])
-    for place in range(split.n_levels):
-        goes_left[split.levels[place]] = 0
+    for entry in range(len(listed)):
+        scratch.spread[listed[entry]] = 0
+    _mark(split, column.usual_code, goes_left, 0)
     left = held.growth.nodes[node].left
     segments[left].start, segments[left].stop = start, start + n_left
     segments[left + 1].start, segments[left + 1].stop = start + n_left, stop

@@ -27,6 +27,16 @@ class Shard(Struct):
     passengers: Span[Segment]
 
 
+class Column(Struct):
+    """Where a feature's codes lie: in `narrow`, in `wide`, or from `start` to `stop` in the listed ones."""
+
+    is_wide: bool
+    is_listed: bool
+    start: int
+    stop: int
+    usual_code: int  # listed codes are stored exclusive-or this
+
+
 class Scratch(Struct, own_cache_line=True):
     """One thread's working memory."""
 
@@ -51,9 +61,10 @@ class Scratch(Struct, own_cache_line=True):
     raw: Span[Pair]  # by output: one sweep's cells, zero between uses
     partial: Span[Pair]  # by output: every sweep's cells for this thread's share of a large node
     partial_stamp: int  # which large node that is
-    unkept: Span[Pair]  # one feature's cumulative cells, for a node without a slot
+    unkept: Span[Pair]  # room for one feature's cells, twice over
     spare_rows: Span[Int32]
     hands: Span[UInt8]  # a bit for each row of the segment being split
+    spread: Span[UInt8]  # by row: one listed column; zero between uses
     goes_left: Span[UInt8]  # by code; zero between uses
 
 
@@ -67,8 +78,11 @@ class Shards(Struct):
     n_training: int
     narrow: Span[UInt8]
     wide: Span[UInt16]
-    is_wide: Span[UInt8]  # by feature
-    column_starts: Span[int]
+    columns: Span[Column]  # by feature
+    listed_rows: Span[Int32]  # column by column
+    listed_codes: Span[UInt8]
+    list_starts: Span[int]  # by sweep, then row
+    list_cells: Span[Int32]
     stripes: Span[int]
     features: Span[Feature]
     sweeps: Span[Sweep]
@@ -102,7 +116,5 @@ class Shards(Struct):
     finish_shard: int
     split_segment: int
     gather: int
-    sweep_tile: int
     sum_tile: int
     scan_part: int
-    scan_feature: int

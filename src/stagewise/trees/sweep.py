@@ -50,19 +50,20 @@ def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n
 
 
 @kernel
-def sweep_tile(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
-    """Add the gathered cells to `scratch.target`."""
-    n_rows, stride, words = scratch.n_rows, scratch.stride, scratch.words
-    rows, cells = scratch.rows, scratch.cells[output * stride :]
-    if sweep.n_lanes == 0:
-        column, target = held.wide[sweep.stripe_start :], scratch.target
-        for place in range(n_rows):
-            words[place] = column[rows[place]]
-        for place in range(n_rows):
-            target[words[place]] += cells[place]
-        scratch.stripe_start = -1
-        return
+def add_wide(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
+    """Add the gathered cells to `scratch.target`, for a wide category."""
+    rows, cells, codes = scratch.rows, scratch.cells[output * scratch.stride :], scratch.words
+    column, target, scratch.stripe_start = held.wide[sweep.stripe_start :], scratch.target, -1
+    for place in range(scratch.n_rows):
+        codes[place] = column[rows[place]]
+    for place in range(scratch.n_rows):
+        target[codes[place]] += cells[place]
 
+
+@kernel
+def add_word(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
+    """Add the gathered cells to `scratch.target`, for a word."""
+    n_rows, stride, words, rows = scratch.n_rows, scratch.stride, scratch.words, scratch.rows
     if scratch.stripe_start != sweep.stripe_start:
         scratch.stripe_start, stripe = sweep.stripe_start, held.stripes[sweep.stripe_start :]
         for place in range(0, n_rows, 4):
