@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds lint bench docs
+.PHONY: demo test test-bounds test-gpu lint bench docs
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,12 @@ test: .venv/.installed-test
 test-bounds: .venv/.installed-test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(ARGS) $(patsubst %,tests/test_%.py,\
 		arithmetic binning columns constraints determinism grower losses parameters prediction sampling stopping targets)
+
+# The kernels against the CPU's results, on a real card. Without one this fails. Use CUPY=cupy-cuda12x for CUDA 12.
+CUPY ?= cupy-cuda13x[ctk]
+test-gpu: .venv/.installed-test .venv/.installed-cuda
+	$(BIN)/pip install --quiet --disable-pip-version-check "$(CUPY)"
+	STAGEWISE_REQUIRE_CARD=1 $(BIN)/python -m pytest $(ARGS) tests/test_cuda_card.py
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -40,6 +40,11 @@ class Totals(NamedTuple):
     validation_loss: float
     magnitudes: list[tuple[float, float]]  # by output: of absolute gradients, and of curvatures
 
+    @classmethod
+    def from_list(cls, sums: list[float]) -> "Totals":
+        training, validation, *magnitudes = sums
+        return cls(training, validation, list(zip(magnitudes[::2], magnitudes[1::2], strict=True)))
+
 
 class Holder(Protocol):
     """Owns the rows: their codes, scores, gradients and order. Only sums and splits come out."""

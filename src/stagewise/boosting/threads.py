@@ -5,7 +5,7 @@ import numpy as np
 from stagewise.boosting.holder import Targets, Totals
 from stagewise.data.codes import Codes
 from stagewise.losses import Loss
-from stagewise.losses.compiled import CompiledLoss, LossRows
+from stagewise.losses.compiled import LossRows, as_compiled
 from stagewise.runtime import sums
 from stagewise.runtime.intrinsics import clear, invoke, lesser, pointer_of
 from stagewise.runtime.jit import inline, kernel
@@ -57,8 +57,7 @@ class ThreadHolder:
         slopes = zeros((loss.n_outputs, targets.n_training, 2), np.float64)
         self._shards.held.assign(scores=self._scores, slopes=slopes.view(np.int64))
 
-        # A subclass that replaces `terms` is called in Python like any other loss of the user's.
-        compiled = loss if isinstance(loss, CompiledLoss) and type(loss).terms is CompiledLoss.terms else None
+        compiled = as_compiled(loss)
         self._given = None if compiled else LossRows()
         self._totals = np.empty(_FIRST_MAGNITUDE + 2 * loss.n_outputs)
         n_training_tiles = -(-targets.n_training // _TILE_ROWS)
@@ -101,8 +100,7 @@ class ThreadHolder:
         for first in self._first_tiles:
             self._team.wake()
             _evaluate.call(self._evaluation.address, first, self._first_tiles.step)
-        training, validation, *magnitudes = self._totals.tolist()
-        return Totals(training, validation, list(zip(magnitudes[::2], magnitudes[1::2], strict=True)))
+        return Totals.from_list(self._totals.tolist())
 
     def _call_loss(self) -> dict[str, np.ndarray]:
         raw = self._scores[0].copy() if len(self._scores) == 1 else self._scores.T.copy()

@@ -12,7 +12,7 @@ from stagewise.boosting.progress import ProgressBar
 from stagewise.boosting.stopping import History
 from stagewise.boosting.threads import ThreadHolder
 from stagewise.data.binning import ColumnBins
-from stagewise.data.codes import bin_and_code
+from stagewise.data.codes import BinLearner, bin_and_code
 from stagewise.data.schema import Schema
 from stagewise.data.sparse_codes import bin_and_code_sparse
 from stagewise.data.table import SparseColumns, Table
@@ -106,6 +106,10 @@ def train(
 def _hold(problem: Problem, plan: Plan) -> Iterator[Holder]:
     n_useful = problem.targets.n_training * len(problem.schema) // _VALUES_PER_THREAD
     with Team(min(count_threads(plan.n_jobs), n_useful) if n_useful > 1 else 1) as team:
+        if plan.device == "cuda":
+            with _hold_on_card(problem, plan, team) as holder:
+                yield holder
+            return
         inputs = problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows
         if isinstance(problem.tables[0].values, SparseColumns):
             codes = bin_and_code_sparse(*inputs, problem.kept_bins)
@@ -115,9 +119,23 @@ def _hold(problem: Problem, plan: Plan) -> Iterator[Holder]:
         yield ThreadHolder(codes, problem.targets, plan.loss, plan.trees, team, plan.tuning)
 
 
+@contextlib.contextmanager
+def _hold_on_card(problem: Problem, plan: Plan, team: Team) -> Iterator[Holder]:
+    from stagewise.boosting.card import CardHolder, check_support
+    from stagewise.cuda import coding
+    from stagewise.cuda.driver import Card
+
+    loss, min_level_rows = check_support(problem.tables, plan.loss, plan.trees), plan.trees.min_level_rows
+    with Card(team) as card:
+        learner = BinLearner(problem.schema, problem.tables[0], plan.max_bins, min_level_rows, team, problem.kept_bins)
+        codes = coding.learn_and_code(card, learner, problem.tables)
+        codes = codes if problem.rows is None else coding.take(card, codes, problem.rows)
+        yield CardHolder(card, codes, learner.bins, problem.targets, loss, plan.trees, plan.tuning)
+
+
 def _scores_so_far(model: Model, problem: Problem, n_jobs: int | None) -> np.ndarray:
     """The predictor adds the same values in the same order as a holder, so a fit goes on as if it had not paused."""
-    scores = np.concatenate([model.predictor.scores(table, n_jobs) for table in problem.tables])
+    scores = np.concatenate([model.predictor.scores(table.on_host(), n_jobs) for table in problem.tables])
     return scores if problem.rows is None else scores[problem.rows]
 
 

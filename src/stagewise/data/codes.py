@@ -17,7 +17,7 @@ from stagewise.data.binning import (
 )
 from stagewise.data.coding import TILE, Tile, make_coder, make_tiles, tile_coder
 from stagewise.data.schema import Schema
-from stagewise.data.table import Table
+from stagewise.data.table import Table, on_host
 from stagewise.runtime.intrinsics import copy, invoke, lesser
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Span, Struct, Structs, UInt8, UInt16
@@ -69,6 +69,51 @@ class Codes:
         return replace(self, narrow=narrow, wide=wide, listed=self.listed and self.listed.take(rows))
 
 
+class BinLearner:
+    """The bins of a training table. Those of a number come from a sample, which the coding of all rows checks."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        training: Table,
+        max_bins: int,
+        min_level_rows: int,
+        team: Team,
+        kept: Sequence[ColumnBins] | None = None,
+    ) -> None:
+        self._schema, self._training, self._team = schema, training, team
+        self._max_bins, self._min_level_rows = max_bins, min_level_rows
+        rows = sample_rows(training.n_rows)
+        learned = [(bins, None) for bins in kept] if kept else self._learn(range(len(schema)), rows)
+        self.bins, distinct = zip(*learned, strict=True)
+        self._distinct = distinct if training.n_rows > SAMPLE_ROWS else ()
+
+    def _learn(self, columns: Sequence[int], rows: np.ndarray | slice) -> list[tuple[ColumnBins, np.ndarray | None]]:
+        def learn(index: int) -> tuple[ColumnBins, np.ndarray | None]:
+            column, described = self._training.column(index), self._schema.columns[index]
+            if described.is_category:
+                return category_bins(count_levels(column, len(described.labels)), self._min_level_rows), None
+            # NumPy's vector sorts are for floats and wide integers.
+            values = on_host(column[rows]).astype(np.result_type(column.dtype, np.float32), copy=False)
+            return number_bins(np.sort(values), self._max_bins)
+
+        # A card's work stays on the caller's thread, whose current stream orders it.
+        return list(map(learn, columns)) if self._training.is_on_card else self._team.map(learn, columns)
+
+    def expected_values(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's start in the second array, or -1; and by code, the one value that the sample had in its bin."""
+        checked = {index: values for index, values in enumerate(self._distinct) if values is not None}
+        starts, expected = np.full(len(self.bins), -1, np.int64), np.full((len(checked), MAX_BINS + 1), np.nan)
+        for place, (index, values) in enumerate(checked.items()):
+            expected[place, 1 : len(values) + 1], starts[index] = values, place * (MAX_BINS + 1)
+        return starts, expected
+
+    def relearn(self, columns: Sequence[int]) -> None:
+        """These columns have few values, and the sample missed some: look at every row."""
+        relearned = dict(zip(columns, self._learn(columns, slice(None)), strict=True))
+        self.bins = tuple(relearned[index][0] if index in relearned else old for index, old in enumerate(self.bins))
+
+
 def bin_and_code(
     schema: Schema,
     tables: Sequence[Table],
@@ -78,33 +123,22 @@ def bin_and_code(
     kept: Sequence[ColumnBins] | None = None,
 ) -> Codes:
     """Learn bins from the first table, unless they are `kept`, and code the rows of all the tables in turn."""
-    training, sampled = tables[0], sample_rows(tables[0].n_rows)
-
-    def learn(index: int, rows: np.ndarray | slice = sampled) -> tuple[ColumnBins, np.ndarray | None]:
-        if kept:
-            return kept[index], None
-        column = training.column(index)
-        if schema.columns[index].is_category:
-            return category_bins(count_levels(column, len(schema.columns[index].labels)), min_level_rows), None
-        # NumPy's vector sorts are for floats and wide integers.
-        return number_bins(np.sort(column[rows].astype(np.result_type(column, np.float32), copy=False)), max_bins)
-
-    bins, distinct = map(list, zip(*team.map(learn, range(len(schema))), strict=True))
+    training = tables[0]
+    learner = BinLearner(schema, training, max_bins, min_level_rows, team, kept)
+    bins = learner.bins
     is_wide = np.array([column.n_codes > BYTE_CODES for column in bins])
     n_rows = sum(table.n_rows for table in tables)
     codes = Codes(
-        tuple(bins),
+        bins,
         np.empty((np.count_nonzero(~is_wide), n_rows), np.uint8),
         np.empty((np.count_nonzero(is_wide), n_rows), np.uint16),
         is_wide,
         np.where(is_wide, np.cumsum(is_wide), np.cumsum(~is_wide)) - 1,
     )
     every_column = range(len(schema))
-    unsampled = _code_rows(codes, training, 0, every_column, team, distinct if training.n_rows > SAMPLE_ROWS else ())
-    if len(unsampled):  # these columns have few values, and the sample missed some: look at every row
-        for index, (relearned, _) in zip(unsampled, team.map(lambda i: learn(i, slice(None)), unsampled), strict=True):
-            bins[index] = relearned
-        codes = replace(codes, bins=tuple(bins))
+    if unsampled := _code_rows(codes, training, 0, every_column, team, learner.expected_values()):
+        learner.relearn(unsampled)
+        codes = replace(codes, bins=learner.bins)
         _code_rows(codes, training, 0, unsampled, team)
     first_row = training.n_rows
     for table in tables[1:]:
@@ -138,17 +172,13 @@ def _code_rows(
     first_row: int,
     columns: Sequence[int],
     team: Team,
-    distinct: Sequence[np.ndarray | None] = (),
+    expected_values: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> list[int]:
-    """Code these columns of `table`. Return those with a value that is not among their `distinct` ones."""
+    """Code these columns of `table`. Return those with a value that is not among their expected ones."""
     targets = np.zeros(len(columns), _Target.dtype)
-    targets["column"], targets["is_wide"], targets["expected_start"] = columns, codes.is_wide[columns], -1
+    targets["column"], targets["is_wide"] = columns, codes.is_wide[columns]
     targets["start"] = codes.position[columns] * codes.n_rows + first_row
-    checked = {index: values for index, values in enumerate(distinct) if values is not None}
-    expected = np.full((len(checked), MAX_BINS + 1), np.nan)
-    for place, (index, values) in enumerate(checked.items()):
-        expected[place, 1 : len(values) + 1] = values
-        targets["expected_start"][index] = place * (MAX_BINS + 1)
+    targets["expected_start"], expected = expected_values or (-1, np.empty(0))
     job = _Job(
         tiles=Structs(make_tiles(make_coder(codes.bins), table, team.size)),
         code_tile=tile_coder(table),

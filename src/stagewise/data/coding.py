@@ -82,6 +82,11 @@ def make_coder(bins: Sequence[ColumnBins]) -> Coder:
     return Coder(lookups=lookups, edges=edges, level_codes=level_codes)
 
 
+def describe_source(address: int, stride: int, dtype: np.dtype) -> tuple[int, int, int]:
+    """The fields of a `Source`."""
+    return address, stride, _DTYPES.index(dtype)
+
+
 def make_tiles(coder: Coder, table: Table, n_threads: int) -> list[Tile]:
     """Buffers that read `table`, which the caller keeps alive."""
     stored = None
@@ -89,7 +94,7 @@ def make_tiles(coder: Coder, table: Table, n_threads: int) -> list[Tile]:
         stored = Stored(starts=own.starts, rows=own.rows, values=own.values, fills=own.fills, code_tile=code_tile)
         sources = np.full(len(own.fills), np.array((0, 0, _ALREADY_READ), Source.dtype))
     elif isinstance(own, list):
-        described = [(each.ctypes.data, each.strides[0], _DTYPES.index(each.dtype)) for each in own]
+        described = [describe_source(each.ctypes.data, each.strides[0], each.dtype) for each in own]
         sources = np.array(described, Source.dtype)
     else:
         block, sources = own, np.empty(own.shape[1], Source.dtype)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.data.raw import RawColumn, from_array, from_objects
-from stagewise.data.table import with_table_dtype
+from stagewise.data.table import is_cupy, with_table_dtype
 
 
 class Source(ABC):
@@ -40,7 +40,7 @@ class ArraySource(Source):
 
     def __init__(self, array: np.ndarray) -> None:
         if array.ndim != 2:
-            raise _shape_error(array)
+            raise shape_error(array)
         self._mask = np.ma.getmaskarray(array) if _is_masked(array) else None
         self._array = np.asarray(array)
         self.n_rows, self.n_columns = array.shape
@@ -106,6 +106,12 @@ def open_source(X: Any) -> Source:
         from stagewise.data.pandas_source import PandasSource
 
         return PandasSource(X)
+    if isinstance(X, Source):
+        return X
+    if is_cupy(X):
+        from stagewise.data.cupy_source import CupySource
+
+        return CupySource(X)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
         from stagewise.data.sparse import SparseSource
 
@@ -131,7 +137,7 @@ def _is_masked(array: np.ndarray) -> bool:
     return type(array) is not np.ndarray and np.ma.is_masked(array)
 
 
-def _shape_error(array: np.ndarray) -> Exception:
+def shape_error(array: np.ndarray) -> Exception:
     if array.ndim == 0:
         return TypeError(f"X must be an array, a dataframe or a list of rows, not {type(array.item()).__name__}.")
     advice = (

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,7 @@ class Table:
 
     Arrays are aligned, have any strides and a dtype in `TABLE_DTYPES`, and may be views of the
     caller's data: never write to them. A value means its conversion to float64, and NaN is missing.
+    The one array is CuPy's only for a caller who asked for that with `kept_on_card`.
     """
 
     n_rows: int
@@ -51,12 +54,38 @@ class Table:
             return self.values.column(index)
         return self.values[index] if isinstance(self.values, list) else self.values[:, index]
 
+    @property
+    def is_on_card(self) -> bool:
+        """Whether the values are a CuPy array."""
+        return is_cupy(self.values)
+
+    def on_host(self) -> Table:
+        """Return the table with NumPy's arrays."""
+        return Table(self.n_rows, on_host(self.values))
+
+    def stretch(self, start: int, stop: int) -> Table:
+        """Return a run of rows of a table that is not sparse, without copying it."""
+        assert not isinstance(self.values, SparseColumns)
+        rows = slice(start, stop)
+        values = [column[rows] for column in self.values] if isinstance(self.values, list) else self.values[rows]
+        return Table(min(stop, self.n_rows) - start, values)
+
     def take(self, rows: np.ndarray) -> Table:
         """Return a copy of the rows with these numbers, of a table that is not sparse."""
         assert not isinstance(self.values, SparseColumns)
         if isinstance(self.values, list):
             return Table(len(rows), [column[rows] for column in self.values])
         return Table(len(rows), self.values[rows])
+
+
+def is_cupy(array: Any) -> bool:
+    """Say whether this is a CuPy array, without importing CuPy."""
+    return "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray)
+
+
+def on_host(values: Any) -> Any:
+    """Return a NumPy copy of a CuPy array, and anything else as it is."""
+    return values.get() if is_cupy(values) else values
 
 
 def with_table_dtype(numbers: np.ndarray) -> np.ndarray:

@@ -15,7 +15,9 @@ from sklearn.exceptions import NotFittedError
 from stagewise.boosting.stopping import History
 from stagewise.boosting.training import Scorer, Watcher, train
 from stagewise.data import limits
+from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.schema import Schema, count_rows, learn_schema
+from stagewise.data.table import is_cupy
 from stagewise.estimators.domains import check_parameters
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
@@ -64,10 +66,10 @@ class BaseGBM(BoostingParameters, BaseEstimator):
             part.refuse(~loss.is_valid_target(part.y), f"values that {loss!r} does not take")
         if earlier:
             schema = earlier.model.schema
-            table = schema.read_rows(X, parts[0].rows, type(self).__name__)
+            table = schema.read_rows(self._placed(X), parts[0].rows, type(self).__name__)
         else:
             schema, table = learn_schema(
-                X,
+                self._placed(X),
                 categorical_features=self.categorical_features,
                 handle_unknown=self.handle_unknown,
                 rows=parts[0].rows,
@@ -77,6 +79,9 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         self.__dict__.update(vars(draft))
         return self
 
+    def _placed(self, X: Any) -> Any:
+        return kept_on_card(X) if self.device == "cuda" else X
+
     def _read_targets(self, parts: list[Labelled], given_y: Any) -> tuple[Loss, list[Labelled]]:
         """The loss; and the training and validation targets as numbers, under their final weights."""
         raise NotImplementedError
@@ -85,7 +90,7 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         if not len(labelled.y):
             raise ValueError("X_val is empty: it has no rows.")
         try:
-            table = schema.read_rows(X_val, labelled.rows, type(self).__name__)
+            table = schema.read_rows(self._placed(X_val), labelled.rows, type(self).__name__)
         except ValueError as error:
             raise ValueError(f"X_val does not match X. {error}") from None
         return Rows(X_val, table, labelled)
@@ -160,6 +165,10 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         model = self._fitted()
         if self._known_scores is not None and X is self._known_scores[0]:
             return self._known_scores[1].copy()
+        if self.device == "cuda" or is_cupy(X):
+            from stagewise.cuda.predictor import scores_on_either
+
+            return scores_on_either(model, model.schema.read(kept_on_card(X), type(self).__name__), self.n_jobs)
         return model.predictor.scores(model.schema.read(X, type(self).__name__), self.n_jobs)
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from stagewise.data.table import on_host
 from stagewise.estimators.base import BaseGBM
 from stagewise.estimators.domains import NOTHING, instance, names, parameter
 from stagewise.estimators.parameters import documented
@@ -40,7 +41,7 @@ class GBMClassifier(ClassifierMixin, BaseGBM):
         origin = "the first fit, whose classes warm_start keeps" if is_continued else "y"
         parts = [part._replace(y=as_class_numbers(part, classes, origin)) for part in parts]
         if self.class_weight is not None:
-            dropped = set() if parts[0].rows is None else set(np.ravel(given_y).tolist())
+            dropped = set() if parts[0].rows is None else set(np.ravel(on_host(given_y)).tolist())
             factors = weigh_classes(self.class_weight, classes, parts[0], dropped)
             parts = [part.reweighted(factors[part.y], "class_weight") for part in parts]
         if parts[0].y.min() == parts[0].y.max():

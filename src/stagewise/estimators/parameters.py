@@ -164,7 +164,11 @@ class BoostingParameters:
         | Domain("a list of functions", lambda value: isinstance(value, list | tuple) and all(map(callable, value))),
         "Each is called after every round as callback(round, history, model), and stops the fit by returning True.",
     )
-    device: Any = parameter("auto", names("cpu"), "Where to train. Auto: the CPU.")
+    device: Any = parameter(
+        "auto",
+        names("cpu", "cuda"),
+        "Where to train: on the CPU or an NVIDIA card, with the same result. Auto: the CPU.",
+    )
 
 
 def documented(estimator_class: Documented) -> Documented:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from stagewise.data import limits
 from stagewise.data.names import show
+from stagewise.data.table import on_host
 from stagewise.estimators.domains import NOT_NEGATIVE
 from stagewise.losses.compiled import weighted_mean
 
@@ -61,7 +62,7 @@ def _read_vector(values: Any, name: str, n_rows: int, suffix: str) -> Labelled:
     if values is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
     try:
-        array = _as_array(values)
+        array = _as_array(on_host(values))
     except ValueError as error:
         raise ValueError(f"{name} should be a 1d array, with one value for each row: {error}") from None
     if array.ndim == 2 and array.shape[1] == 1:

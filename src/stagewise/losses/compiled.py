@@ -67,6 +67,11 @@ class CompiledLoss(Loss):
         return values, gradients.T, curvatures.T
 
 
+def as_compiled(loss: Loss) -> CompiledLoss | None:
+    """The loss, if its kernel speaks for it. A subclass that replaces `terms` is like any other loss of the user's."""
+    return loss if isinstance(loss, CompiledLoss) and type(loss).terms is CompiledLoss.terms else None
+
+
 def weighted_mean(values: ArrayLike, weights: ArrayLike | None) -> float:
     values = np.asarray(values, np.float64)
     if weights is None:

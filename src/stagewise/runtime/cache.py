@@ -50,11 +50,11 @@ class KernelCache(FunctionCache):
                 write_atomically(self._path, self._seal(code) + code)
 
     def _seal(self, code: bytes) -> bytes:
-        return hashlib.sha256(_sources_digest() + self._path.name.encode() + code).digest()
+        return hashlib.sha256(sources_digest() + self._path.name.encode() + code).digest()
 
 
 @functools.cache
-def _sources_digest() -> bytes:
+def sources_digest() -> bytes:
     """Of all that a kernel may take code or a struct's layout from; Numba looks only at the kernel's own file."""
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
     for path in sorted(Path(__file__).parent.parent.rglob("*.py")):

@@ -40,7 +40,7 @@ class kernel:
     def __init__(self, function: Callable[..., Any], variant: object = "") -> None:
         """A closure gives a `variant` that tells it from the others of its name in the compile cache."""
         function.__qualname__ += f"_{variant}" * (variant != "")
-        self._function = function
+        self.function = function
         self.__doc__ = function.__doc__
 
     @cached_property
@@ -51,11 +51,11 @@ class kernel:
     def _compile(self) -> CFunc:
         if "_compiled" in vars(self):  # another thread did it while this one waited for the lock
             return self._compiled
-        annotated = inspect.signature(self._function)
+        annotated = inspect.signature(self.function)
         arguments = [numba_type(parameter.annotation) for parameter in annotated.parameters.values()]
-        compiled = CFunc(self._function, (arguments, numba_type(annotated.return_annotation)), {}, _OPTIONS)
+        compiled = CFunc(self.function, (arguments, numba_type(annotated.return_annotation)), {}, _OPTIONS)
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
-            compiled._cache = KernelCache(self._function)
+            compiled._cache = KernelCache(self.function)
         compiled.compile()
         vars(self)["_compiled"] = compiled
         return compiled

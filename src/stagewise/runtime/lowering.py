@@ -165,7 +165,7 @@ def primitive(
                     return None
                 return result(*(arguments if literal else map(types.unliteral, arguments)))
 
-        infer_global(function)(Template)
+        infer_global(function, types.Function(Template))
 
     return register
 

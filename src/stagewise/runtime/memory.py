@@ -9,7 +9,7 @@ With `NUMBA_BOUNDSCHECK=1`, an index outside its span stops the process.
 """
 
 import ctypes
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, overload
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar, get_args, get_origin, overload
 
 import numpy as np
 
@@ -113,12 +113,23 @@ class Structs(list[Any]):
             self.array[index] = member.record
 
 
+class Elsewhere(NamedTuple):
+    """An array, or a struct, in memory that Python cannot read: a card's."""
+
+    address: int
+    dtype: np.dtype
+    nbytes: int
+
+    def part(self, start: int, length: int) -> "Elsewhere":
+        return Elsewhere(self.address + start * self.dtype.itemsize, self.dtype, length * self.dtype.itemsize)
+
+
 def _describe(value: Any, element: Any) -> tuple[int, int]:
-    array = value.array if isinstance(value, Structs) else value
+    array, is_elsewhere = value.array if isinstance(value, Structs) else value, isinstance(value, Elsewhere)
     expected = element.dtype if is_struct(element) else storage(element)
-    if array.dtype != expected.base or not array.flags.c_contiguous:
+    if array.dtype != expected.base or not (is_elsewhere or array.flags.c_contiguous):
         raise TypeError(f"a span of {expected} needs a contiguous array of that type, not {array.dtype}")
-    return array.ctypes.data, array.nbytes // expected.itemsize
+    return value.address if is_elsewhere else array.ctypes.data, array.nbytes // expected.itemsize
 
 
 def is_struct(kind: Any) -> bool:

@@ -11,7 +11,7 @@ CODE_MASK = 0xFFFF
 
 
 @inline
-def _level(cells: Span[Pair], code: int) -> Pair:
+def level_cell(cells: Span[Pair], code: int) -> Pair:
     return cells[code] - (cells[code - 1] if code else Pair(0, 0))
 
 
@@ -47,7 +47,7 @@ def search_category(search: Search) -> None:
     for leading in range(rules.n_outputs):
         n_levels = 0
         for code in range(n_cells):
-            level = _level(cells[leading * n_cells :], code)
+            level = level_cell(cells[leading * n_cells :], code)
             if count_of(level[1], count_bits) >= rules.min_level_rows:
                 gradient = to_float(level[0], growth.gradient_rounders[leading])
                 hessian = hessian_of(level[1], growth.hessian_rounders[leading], count_bits)
@@ -64,7 +64,7 @@ def search_category(search: Search) -> None:
                     Pair(0, 0),
                 )
                 for place in range(len(chosen)):
-                    running += _level(own, (chosen[place] ^ -end) & CODE_MASK)
+                    running += level_cell(own, (chosen[place] ^ -end) & CODE_MASK)
                     ordered[place] = running
                 ordered[len(chosen)] = own[n_cells - 1]
             if invoke(search.offer_best_cut, search, min_rows):

@@ -1,0 +1,68 @@
+"""The holder for `device="cuda"`: codes, scores and gradients stay on the card from round to round."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stagewise.boosting.holder import Targets, Totals
+from stagewise.cuda.columns import CardCodes
+from stagewise.cuda.driver import Card
+from stagewise.cuda.evaluation import Evaluator
+from stagewise.cuda.shard import CardShard
+from stagewise.data.binning import ColumnBins
+from stagewise.data.table import SparseColumns, Table
+from stagewise.losses import Loss
+from stagewise.losses.compiled import CompiledLoss, as_compiled
+from stagewise.trees.grower import TreeSettings
+from stagewise.trees.local import Tuning
+
+
+class CardHolder:
+    def __init__(
+        self,
+        card: Card,
+        codes: CardCodes,
+        bins: tuple[ColumnBins, ...],
+        targets: Targets,
+        loss: CompiledLoss,
+        settings: TreeSettings,
+        tuning: Tuning,
+    ) -> None:
+        self._rows = Evaluator(card, loss, targets.y, targets.weights, targets.n_training)
+        self._shard = CardShard(card, codes, bins, targets.n_training, settings, tuning)
+        self._shard.planting.gradient_factor, self._shard.planting.hessian_factor = loss.newton_factors
+        self._card, self._n_training, self._shape = card, targets.n_training, (loss.n_outputs, codes.n_rows)
+        self.bins, self.grower = bins, self._shard.grower
+
+    def set_scores(self, scores: np.ndarray) -> None:
+        for output, own in enumerate(np.broadcast_to(np.asarray(scores, np.float64), self._shape[::-1]).T):
+            self._card.write(own, self._rows.scores.part(output * len(own), len(own)).address)
+
+    def evaluate(self) -> Totals:
+        return Totals.from_list(self._rows.totals())
+
+    def grow(self, first_output: int, sample_key: int, sample_threshold: int) -> None:
+        rows, own = self._rows, (first_output * self._shape[1], self._shape[1])
+        planting = self._shard.planting
+        planting.assign(gradients=rows.gradients.part(*own), hessians=rows.curvatures.part(*own))
+        planting.assign(sample_key=sample_key, sample_threshold=sample_threshold)
+        self._shard.grow(rows.scores.part(*own))
+
+    def validation_scores(self) -> np.ndarray:
+        n_outputs, n_rows = self._shape
+        scores = np.empty((n_outputs, n_rows - self._n_training))
+        for output, own in enumerate(scores):
+            self._card.download(self._rows.scores.part(output * n_rows + self._n_training, len(own)).address, own)
+        return scores.T.copy()
+
+
+def check_support(tables: Sequence[Table], loss: Loss, settings: TreeSettings) -> CompiledLoss:
+    """Refuse what the card cannot do, and return the loss as one that it can."""
+    compiled = as_compiled(loss)
+    if compiled is None:
+        raise ValueError(f'device="cuda" takes only the built-in losses, not loss={loss!r}. Use device="cpu".')
+    if settings.n_outputs > 1:
+        raise ValueError('device="cuda" does not grow trees with vector leaves. Use device="cpu".')
+    if any(isinstance(table.values, SparseColumns) for table in tables):
+        raise ValueError('device="cuda" does not take sparse matrices. Pass X.toarray(), or use device="cpu".')
+    return compiled

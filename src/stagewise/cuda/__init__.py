@@ -1,0 +1,1 @@
+"""Fitting and predicting on an NVIDIA card. Only `driver` needs the `cuda` extra, and only once a card is opened."""
