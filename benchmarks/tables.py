@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from sklearn.model_selection import train_test_split
 
 TEST_ROWS = 100_000
@@ -54,6 +55,33 @@ def made_up(n_rows: int, n_columns: int, n_classes: int, mixed: bool, seed: int 
     task = f"{n_classes} classes" if n_classes else "regression"
     name = f"{n_rows:,} x {n_columns}, {task}{', mixed' if mixed else ''}"
     return Split(name, n_classes, X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:])
+
+
+def as_text_frame(split: Split) -> Split:
+    """A mixed table as a pandas frame, in which the few-valued columns and one with 200 labels are text."""
+
+    def convert(X: np.ndarray) -> pd.DataFrame:
+        frame = pd.DataFrame(X).add_prefix("x")
+        frame["x0"] = np.clip(frame["x0"] * 40, -100, 99).round()
+        return frame.assign(
+            **{name: "label " + frame[name].astype(int).astype(str) for name in ["x0", *frame.columns[2::4]]}
+        )
+
+    return replace(split, name=f"{split.name}, text", X=convert(split.X), X_test=convert(split.X_test))
+
+
+def sparse(one_hot: bool, n_rows: int = 100_000) -> Split:
+    """Ten skewed categories as 1,918 flags, or 20,000 uniform columns of which 0.1% is filled."""
+    random, n_all = np.random.default_rng(0), n_rows + TEST_ROWS
+    if one_hot:
+        sizes = np.array([3, 5, 10, 20, 30, 50, 100, 200, 500, 1000])
+        columns = (random.random((n_all, len(sizes))) ** 2 * sizes).astype(int) + np.cumsum(sizes) - sizes
+        X = scipy.sparse.csr_matrix((np.ones(columns.size), columns.ravel(), np.arange(n_all + 1) * len(sizes)))
+    else:
+        X = scipy.sparse.random(n_all, 20_000, 0.001, "csr", random_state=random)
+    y = (X @ random.normal(size=X.shape[1]) + 0.5 * random.normal(size=n_all) > 0).astype(int)
+    name = f"{n_rows:,} x {X.shape[1]:,}, {'one-hot' if one_hot else '0.1% filled'}"
+    return Split(name, 2, X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:])
 
 
 def real(folder: Path, min_rows: int) -> Iterator[Split]:
