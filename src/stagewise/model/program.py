@@ -42,6 +42,7 @@ class Term(Struct):
 
 class Program(Struct):
     n_trees: int
+    has_sets: bool
     init: Span[float]
     views: Span[View]  # by feature
     tables: Span[UInt8]
@@ -60,6 +61,7 @@ def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[T
     terms, values = _make_terms(trees, step_starts.tolist(), len(init))
     return Program(
         n_trees=len(trees),
+        has_sets=len(levels) > 0,
         init=init,
         views=views,
         tables=tables,

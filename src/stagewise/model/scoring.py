@@ -18,6 +18,7 @@ from stagewise.runtime.lowering import I8, I64, SpanType, element_address, load,
 from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8
 
 MAX_REPLAYED_LEAVES = 256
+_REPLAYED = 128  # rows at a time: four AVX2 registers, which leaves enough for the rest
 N_WALKERS = 1024
 
 
@@ -78,30 +79,36 @@ def score_tile(job: Scoring, index: int, thread: int) -> None:
             scores[row * n_outputs] = totals[row]
 
 
-def _replay(steps: Span[Step], views: Span[Int8], leaves: Span[UInt8]) -> None:
-    """Find the leaf of each row of a tile, holding all their leaf numbers in vector registers.
+def _replay(steps: Span[Step], views: Span[Int8], leaves: Span[UInt8], has_sets: bool) -> None:
+    """Find the leaves of `_REPLAYED` rows, holding their leaf numbers in vector registers.
 
     For step i: `leaves[(leaves == step.leaf) & (views[step.view_index] & step.mask > step.cut)] = i + 1`.
+    Without sets every mask is full, and is left out.
     """
 
 
-@primitive(_replay, SpanType, SpanType, SpanType, result=lambda *kinds: types.void(*kinds))
-def _emit_replay(builder: ir.IRBuilder, kinds: Any, steps: ir.Value, views: ir.Value, leaves: ir.Value) -> None:
-    row = ir.VectorType(I8, TILE)
+@primitive(_replay, SpanType, SpanType, SpanType, types.Boolean, result=lambda *kinds: types.void(*kinds))
+def _emit_replay(builder: ir.IRBuilder, kinds: Any, steps: Any, views: Any, leaves: Any, has_sets: Any) -> None:
+    row = ir.VectorType(I8, _REPLAYED)
     current = cgutils.alloca_once_value(builder, row(None))
-    with cgutils.for_range(builder, builder.extract_value(steps, 1)) as loop:
-        step = element_address(builder, kinds[0], steps, loop.index)
-        view, *operands = (
-            load(builder, builder.gep(step, [I64(Step.dtype.fields[name][1])]), kind)  # type: ignore[index]
-            for name, kind in Step.kinds.items()
-        )
-        operands.append(builder.add(loop.index, I64(1)))
-        mask, cut, leaf, new_leaf = (splat(builder, builder.trunc(each, I8), TILE) for each in operands)
-        tested = builder.gep(builder.bitcast(builder.extract_value(views, 0), row.as_pointer()), [view])
-        goes_right = builder.icmp_signed(">", builder.and_(builder.load(tested, align=64), mask), cut)
-        before = builder.load(current)
-        moves = builder.and_(builder.icmp_signed("==", before, leaf), goes_right)
-        builder.store(builder.select(moves, new_leaf, before), current)
+    with builder.if_else(has_sets) as branches:
+        for branch, is_masked in zip(branches, (True, False), strict=True):
+            with branch, cgutils.for_range(builder, builder.extract_value(steps, 1)) as loop:
+                step = element_address(builder, kinds[0], steps, loop.index)
+                view, *operands = (
+                    load(builder, builder.gep(step, [I64(Step.dtype.fields[name][1])]), kind)  # type: ignore[index]
+                    for name, kind in Step.kinds.items()
+                )
+                mask, cut, leaf = (splat(builder, builder.trunc(each, I8), _REPLAYED) for each in operands)
+                address = element_address(builder, kinds[1], views, builder.mul(view, I64(TILE)))
+                tested = builder.load(builder.bitcast(address, row.as_pointer()), align=64)
+                goes_right = builder.icmp_signed(">", builder.and_(tested, mask) if is_masked else tested, cut)
+                before, new_leaf = (
+                    builder.load(current),
+                    splat(builder, builder.trunc(builder.add(loop.index, I64(1)), I8), _REPLAYED),
+                )
+                moves = builder.and_(builder.icmp_signed("==", before, leaf), goes_right)
+                builder.store(builder.select(moves, new_leaf, before), current)
     builder.store(builder.load(current), builder.bitcast(builder.extract_value(leaves, 0), row.as_pointer()), align=64)
 
 
@@ -111,7 +118,9 @@ def replay_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
     for first in range(0, len(terms), GROUP):
         for member in range(GROUP):
             term = terms[first + member]
-            _replay(job.program.steps[term.first_step : term.stop_step], bench.bytes, leaves[member * TILE :])
+            steps = job.program.steps[term.first_step : term.stop_step]
+            for row in range(0, n_rows, _REPLAYED):
+                _replay(steps, bench.bytes[row:], leaves[member * TILE + row :], job.program.has_sets)
         a, b = values[terms[first].first_value :], values[terms[first + 1].first_value :]
         c, d = values[terms[first + 2].first_value :], values[terms[first + 3].first_value :]
         totals = bench.totals[terms[first].output * TILE :]
