@@ -9,6 +9,8 @@ With `NUMBA_BOUNDSCHECK=1`, an index outside its span stops the process.
 """
 
 import ctypes
+import functools
+import math
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar, get_args, get_origin, overload
 
 import numpy as np
@@ -57,10 +59,13 @@ class Struct:
 
     dtype: ClassVar[np.dtype]
     kinds: ClassVar[dict[str, Any]]
+    _pointers: ClassVar[dict[str, Any]]  # the element of each span, and None for each struct
 
     def __init_subclass__(cls, *, own_cache_line: bool = False) -> None:
         """`own_cache_line` keeps threads that write neighbouring array elements out of each other's way."""
         cls.kinds = dict(cls.__annotations__)
+        cls._pointers = {name: get_args(kind)[0] for name, kind in cls.kinds.items() if get_origin(kind) is Span}
+        cls._pointers |= {name: None for name, kind in cls.kinds.items() if is_struct(kind)}
         packed = np.dtype([(name, storage(kind)) for name, kind in cls.kinds.items()], align=True)
         padding = -packed.itemsize % CACHE_LINE if own_cache_line else 0
         names = list(cls.kinds)
@@ -83,12 +88,10 @@ class Struct:
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = self.kinds[name]
-        if get_origin(kind) is Span:
+        if name in self._pointers:
             vars(self)[name] = value
-            value = _describe(value, get_args(kind)[0])
-        elif is_struct(kind):
-            vars(self)[name] = value
+            if (element := self._pointers[name]) is not None:
+                value = _describe(value, element)
         self.record[name] = getattr(value, "address", value)
 
     def __getattr__(self, name: str) -> Any:
@@ -98,9 +101,9 @@ class Struct:
 def zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line."""
     dtype = np.dtype(dtype)
-    n_bytes = dtype.itemsize * int(shape if isinstance(shape, int) else np.prod(shape))
+    n_bytes = dtype.itemsize * int(math.prod(shape) if isinstance(shape, tuple) else shape)
     memory = np.zeros(n_bytes + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -address_of_array(memory) % CACHE_LINE)
 
 
 class Structs(list[Any]):
@@ -140,6 +143,7 @@ def is_in_place(kind: Any) -> bool:
     return get_origin(kind) is Annotated and get_origin(get_args(kind)[0]) is Span
 
 
+@functools.cache
 def storage(kind: Any) -> np.dtype:
     """How a field of this kind lies in memory."""
     if is_in_place(kind):

@@ -31,7 +31,7 @@ def advance(growth: Growth) -> int:
         growth.n_expanded = growth.n_requests = 0
         blocking = _commit(growth)
         if blocking == NONE:
-            _fill_leaves(growth)
+            _write_tree(growth)
             return 0
         _plan_batch(growth, blocking)
     if growth.choose_features:
@@ -213,10 +213,18 @@ def _take_slot(growth: Growth) -> int:
 
 
 @inline
-def _fill_leaves(growth: Growth) -> None:
-    rules = growth.rules
+def _write_tree(growth: Growth) -> None:
+    rules, growth.n_levels = growth.rules, 0
+    for place in range(growth.n_splits):
+        index, made = growth.split_nodes[place], growth.made[place]
+        node, split = growth.nodes[index], growth.splits[index]
+        made.leaf, made.feature, made.cut, made.gain = node.leaf, split.feature, split.cut, node.gain
+        made.n_levels, made.zero_left = split.n_levels, split.zero_left
+        copy(split.levels[: split.n_levels], growth.levels[growth.n_levels :])
+        growth.n_levels += split.n_levels
     for leaf in range(growth.n_splits + 1):
         index = growth.leaf_nodes[leaf]
+        growth.leaf_rows[leaf] = growth.nodes[index].n_rows
         for output in range(rules.n_outputs):
             step = _step_and_score(growth, index, output, growth.nodes[index])[0]
             step = lesser(greater(step, -rules.step_limit), rules.step_limit)

@@ -8,10 +8,8 @@ from stagewise.runtime.hashing import mix
 from stagewise.runtime.memory import zeros
 from stagewise.trees.features import choose_features, sample_round_features
 from stagewise.trees.gain import rounder_for
-from stagewise.trees.state import MAX_SET_LEVELS, Growth, Node, Request, Rules, Split
+from stagewise.trees.state import MAX_SET_LEVELS, Growth, MadeSplit, Node, Request, Rules, Split
 from stagewise.trees.tree import SPLIT, Tree
-
-_SET_PLACES = np.arange(MAX_SET_LEVELS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +60,15 @@ class Grower:
     ) -> None:
         self.settings = settings
         self.rules = _make_rules(settings, n_rows, n_features)
+        self._count_bits = self.rules.count_bits
         n_leaves, n_outputs = self.rules.max_leaves, settings.n_outputs
         self.lookahead = lookahead = min(lookahead, n_leaves)
         self.n_nodes = n_nodes = 2 * n_leaves + (4 * n_leaves if lookahead > 1 else 0)
         self.n_slots = max(min(max_slots, n_leaves + lookahead), 1)
         self.n_answers = 4 * lookahead
         self.nodes, self.splits = zeros(n_nodes, Node.dtype), zeros(n_nodes, Split.dtype)
-        self._split_nodes, self._leaf_nodes = np.zeros(n_leaves, np.int64), np.zeros(n_leaves, np.int64)
+        self._made, self._levels = np.zeros(n_leaves, MadeSplit.dtype), np.zeros(n_leaves * MAX_SET_LEVELS, np.uint16)
+        self._leaf_rows = np.zeros(n_leaves, np.int64)
         self._values = np.zeros((n_leaves, n_outputs))
         self.rounders = np.zeros((2, n_outputs))
         self.round_features = np.ones(n_features, np.uint8)
@@ -91,8 +91,11 @@ class Grower:
             choose_features=choose_features if chooses else 0,
             open=np.zeros(n_nodes + 1, np.int64),
             free_slots=np.zeros(self.n_slots, np.int64),
-            split_nodes=self._split_nodes,
-            leaf_nodes=self._leaf_nodes,
+            split_nodes=np.zeros(n_leaves, np.int64),
+            leaf_nodes=np.zeros(n_leaves, np.int64),
+            made=self._made,
+            levels=self._levels,
+            leaf_rows=self._leaf_rows,
             values=self._values,
         )
 
@@ -101,21 +104,15 @@ class Grower:
         self.growth.key, self.growth.n_nodes = mix(round_key, first_output), 0
         for output, (gradients, hessians) in enumerate(magnitudes):
             self.rounders[0, output] = rounder_for(gradients, 0)
-            self.rounders[1, output] = rounder_for(hessians, self.rules.count_bits)
+            self.rounders[1, output] = rounder_for(hessians, self._count_bits)
         if self.settings.subsample_features < 1:
             n_features, share = len(self.round_features), self.settings.subsample_features
             self.round_features[:] = sample_round_features(mix(round_key, -1), n_features, share)
 
     def finished_tree(self, first_output: int) -> Tree:
-        n_splits = self.growth.n_splits
-        order = self._split_nodes[:n_splits]
-        nodes, found, splits = self.nodes.take(order), self.splits.take(order), np.zeros(n_splits, SPLIT)
-        for name in ("feature", "cut", "n_levels", "zero_left"):
-            splits[name] = found[name]
-        splits["leaf"], splits["gain"] = nodes["leaf"], nodes["gain"]
-        levels = found["levels"][found["n_levels"][:, None] > _SET_PLACES]
-        leaf_rows = self.nodes["n_rows"].take(self._leaf_nodes[: n_splits + 1])
-        return Tree(splits, levels, self._values[: n_splits + 1].copy(), leaf_rows, first_output)
+        n_leaves = self.growth.n_splits + 1
+        splits, levels = self._made[: n_leaves - 1].astype(SPLIT), self._levels[: self.growth.n_levels].copy()
+        return Tree(splits, levels, self._values[:n_leaves].copy(), self._leaf_rows[:n_leaves].copy(), first_output)
 
 
 def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:

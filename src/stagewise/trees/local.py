@@ -1,13 +1,13 @@
 """The holder of rows in this process: it answers the grower's batches on the thread team, in compiled code."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stagewise.data.codes import BYTE_CODES, Codes
 from stagewise.runtime.hashing import HASH_RANGE
-from stagewise.runtime.intrinsics import copy, invoke, lesser, pointer_of
+from stagewise.runtime.intrinsics import copy, greater, invoke, lesser, pointer_of
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import N_PAIRS
 from stagewise.runtime.memory import Structs, zeros
@@ -20,6 +20,8 @@ from stagewise.trees.layout import STRIPE_WORDS, Layout, lay_out
 from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, NONE, Split
 
+_CELLS_PER_GATHERED_ROW, _MOST_SMALL_ROWS = 4, 4096
+_LEAST_TILES = 4  # for each thread, since nothing prefetches its first
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
 _CELLS_PER_CALL = 1 << 28  # added before a long tree returns to Python, for Ctrl-C
 
@@ -32,7 +34,8 @@ class Tuning:
     lookahead: int | None = None
     pool_bytes: int = 1 << 29
     tile_rows: int = 1024  # gathered at a time from a large node: two tiles fit in the L2 cache
-    small_node_rows: int = 4096
+    small_node_rows: int | None = None
+    least_tile_rows: int = 384
     min_rows_to_keep: int = 128
 
 
@@ -49,6 +52,10 @@ class LocalShards:
             max_slots=tuning.pool_bytes // (16 * n_outputs * layout.n_cells),
             min_rows_to_keep=tuning.min_rows_to_keep,
         )
+        # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
+        small_node_rows = tuning.small_node_rows or min(layout.n_raw_cells // _CELLS_PER_GATHERED_ROW, _MOST_SMALL_ROWS)
+        small_node_rows = _MOST_SMALL_ROWS if team.size == 1 and not tuning.small_node_rows else small_node_rows
+        tuning = replace(tuning, small_node_rows=small_node_rows)
         n_shards = tuning.n_shards or team.size * min(-(-n_training // (team.size * _SHARD_ROWS)), 8)
         shards = _make_shards(n_training, codes.n_rows, n_shards, grower.n_nodes)
         longest = -(-codes.n_rows // n_shards) + 1
@@ -73,6 +80,7 @@ class LocalShards:
             pool=zeros((grower.n_slots, n_outputs * layout.n_cells, 2), np.int64),
             sample_threshold=HASH_RANGE,
             small_node_rows=tuning.small_node_rows,
+            least_tile_rows=tuning.least_tile_rows,
             tile_rows=tuning.tile_rows,
             advance=advance,
             plant_shard=partition.plant_shard,
@@ -134,7 +142,7 @@ def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> l
 
 
 def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tuning: Tuning) -> Scratch:
-    n_outputs, tile_rows = grower.settings.n_outputs, sweep.padded(max(tuning.tile_rows, tuning.small_node_rows))
+    n_outputs, tile_rows = grower.settings.n_outputs, sweep.padded(max(tuning.tile_rows, tuning.small_node_rows or 0))
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
 
     def cells(length: int) -> np.ndarray:
@@ -195,7 +203,8 @@ def _answer(held: Shards) -> int:
             continue
         held.large_request, held.large_rows = request, n_rows
         held.large_stamp += 1
-        held.n_tiles = (n_rows + held.tile_rows * crew.size - 1) // (held.tile_rows * crew.size) * crew.size
+        n_tiles = lesser(_LEAST_TILES, n_rows // (held.least_tile_rows * crew.size))
+        held.n_tiles = crew.size * greater(n_tiles, (n_rows - 1) // (held.tile_rows * crew.size) + 1)
         run_tasks(crew, held.sum_tile, context, held.n_tiles)
         run_tasks(crew, held.scan_part, context, n_parts)
     held.large_request = NONE

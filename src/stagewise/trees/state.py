@@ -65,6 +65,17 @@ class Node(Struct):
     is_partitioned: bool
 
 
+class MadeSplit(Struct):
+    """A split of the finished tree, with the fields of `tree.SPLIT`."""
+
+    leaf: Int32
+    feature: Int32
+    cut: Int32
+    n_levels: Int32
+    zero_left: bool
+    gain: float
+
+
 class Request(Struct):
     """Sum `node` from its rows. If there is a `sibling`, its slot holds their parent: subtract in place."""
 
@@ -109,4 +120,8 @@ class Growth(Struct):
     n_splits: int
     split_nodes: Span[int]
     leaf_nodes: Span[int]
+    made: Span[MadeSplit]
+    n_levels: int
+    levels: Span[UInt16]
     values: Span[float]  # by leaf, then output
+    leaf_rows: Span[int]
