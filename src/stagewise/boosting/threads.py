@@ -38,8 +38,9 @@ class _Evaluation(Struct):
     weights: Span[float]  # empty if all are 1
     gradient_factor: float
     hessian_factor: float
+    unit_hessians: bool
     given: LossRows  # every row's terms, if the loss is not compiled
-    slopes: Span[float]  # by output and training row: gradient, hessian
+    slopes: Span[float]  # by output and training row: the gradient, and the hessian unless that is 1
     totals: Span[float]
     fill_terms: int
     add_block: int
@@ -54,8 +55,8 @@ class ThreadHolder:
         self.bins, self.grower = codes.bins, self._shards.grower
         self._team, self._loss, self._targets = team, loss, targets
         self._scores = zeros((loss.n_outputs, codes.n_rows), np.float64)
-        slopes = zeros((loss.n_outputs, targets.n_training, 2), np.float64)
-        self._shards.held.assign(scores=self._scores, slopes=slopes.view(np.int64))
+        slopes = zeros((loss.n_outputs, targets.n_training, 1 if settings.unit_hessians else 2), np.float64)
+        self._shards.held.assign(scores=self._scores, slopes=slopes)
 
         compiled = as_compiled(loss)
         self._given = None if compiled else LossRows()
@@ -70,6 +71,7 @@ class ThreadHolder:
             weights=np.empty(0) if targets.weights is None else targets.weights,
             gradient_factor=loss.newton_factors[0],
             hessian_factor=loss.newton_factors[1],
+            unit_hessians=settings.unit_hessians,
             given=self._given or 0,
             slopes=slopes,
             totals=self._totals,
@@ -146,6 +148,11 @@ def _evaluate_tile(job: _Evaluation, task: int, thread: int) -> None:
         gradients = terms.gradients[output * len(terms.values) + first :][:n_rows]
         curvatures = terms.curvatures[output * len(terms.values) + first :][:n_rows]
         _weigh_and_add(job, desk, gradients, start, _FIRST_MAGNITUDE + 2 * output)
+        if job.unit_hessians:
+            slopes = job.slopes[output * job.n_training + start :]
+            for row in range(n_rows):
+                slopes[row] = gradients[row] * gradient_factor
+            continue
         _weigh_and_add(job, desk, curvatures, start, _FIRST_MAGNITUDE + 2 * output + 1)
         slopes = job.slopes[2 * (output * job.n_training + start) :]
         for row in range(n_rows):
@@ -166,4 +173,6 @@ def _evaluate(job: _Evaluation, first_tile: int, most_tiles: int) -> None:
         clear(tallies)
     for index in range(len(job.totals)):
         job.totals[index] = sums.total(merged[index * TALLY_LENGTH :])
+        if job.unit_hessians and index > _FIRST_MAGNITUDE and (index - _FIRST_MAGNITUDE) & 1:
+            job.totals[index] = job.n_training / job.hessian_factor
     clear(merged)

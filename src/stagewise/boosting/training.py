@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from stagewise.losses import Loss
 from stagewise.model.model import Model
 from stagewise.runtime.sums import order_free_sum
 from stagewise.runtime.team import Team, count_threads
-from stagewise.trees.grower import TreeSettings
+from stagewise.trees.grower import MOST_PACKED_ROWS, TreeSettings
 from stagewise.trees.local import Tuning
 from stagewise.trees.tree import Tree
 
@@ -68,6 +68,8 @@ def train(
 ) -> tuple[Model, History]:
     targets, loss, history = problem.targets, plan.loss, History(plan.patience)
     start = problem.start
+    if loss.has_unit_hessians and targets.weights is None and targets.n_training < MOST_PACKED_ROWS:
+        plan = replace(plan, trees=replace(plan.trees, unit_hessians=True))
     constant = start.init if start else plan.init
     init = np.full(loss.n_outputs, loss.best_constant(*targets.training) if constant is None else constant, np.float64)
     training_weight, validation_weight = _total_weight(*targets.training), _total_weight(*targets.validation)

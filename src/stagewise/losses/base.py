@@ -37,6 +37,11 @@ class Loss(ABC):
         return 1.0, 1.0
 
     @property
+    def has_unit_hessians(self) -> bool:
+        """Whether the curvature, times its Newton factor, is always 1. Such a loss fits faster."""
+        return False
+
+    @property
     def step_limit(self) -> float:
         """The largest Newton step worth trusting, where the curvature can vanish."""
         return np.inf

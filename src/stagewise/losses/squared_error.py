@@ -21,5 +21,9 @@ class SquaredError(CompiledLoss):
     def newton_factors(self) -> tuple[float, float]:
         return 0.5, 0.5
 
+    @property
+    def has_unit_hessians(self) -> bool:
+        return type(self) is SquaredError  # a subclass may have its own terms
+
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         return weighted_mean(y, sample_weight)

@@ -192,8 +192,8 @@ def _load_pairs(builder: ir.IRBuilder, kinds: Any, span: ir.Value, start: ir.Val
     return _unzip(builder, _move(builder, kinds, span, start, ir.VectorType(I64, 2 * N_PAIRS)))
 
 
-def gather_pairs(span: Span[Pair], rows: Span[Int32]) -> tuple[Any, Any]:
-    """`load_pairs` for the pairs at the first `N_PAIRS` of `rows`."""
+def gather_pairs(span: Span[Any], rows: Span[Int32]) -> tuple[Any, Any]:
+    """`load_pairs` for the pairs of words at the first `N_PAIRS` of `rows`."""
     raise NotImplementedError("only kernels call this")
 
 
@@ -265,3 +265,16 @@ def _largest(builder: ir.IRBuilder, kinds: Any, values: ir.Value) -> ir.Value:
         first, second = (_shuffle(builder, values, values, range(start, start + half)) for start in (0, half))
         values = builder.select(builder.fcmp_ordered(">", first, second), first, second)
     return builder.extract_element(values, I32(0))
+
+
+def any_negative(values: Any) -> bool:
+    """Whether the sign bit of any float lane is set."""
+    raise NotImplementedError("only kernels call this")
+
+
+@primitive(any_negative, LanesType, result=lambda lanes: types.boolean(lanes))
+def _any_negative(builder: ir.IRBuilder, kinds: Any, values: ir.Value) -> ir.Value:
+    bits, half = _retyped(builder, values, I64), values.type.count // 2
+    either = builder.or_(*(_shuffle(builder, bits, bits, range(start, start + half)) for start in (0, half)))
+    signs = builder.bitcast(builder.icmp_signed("<", either, either.type(None)), ir.IntType(half))
+    return builder.icmp_unsigned("!=", signs, signs.type(0))

@@ -51,6 +51,17 @@ def count_of(mass: int, count_bits: int) -> int:
 
 
 @inline
+def pack(fixed_gradient: int, count_bits: int) -> int:
+    """A row's cell in one word, for when its hessian is 1 and the count says it all. These add like cells."""
+    return (fixed_gradient << count_bits) + 1
+
+
+@inline
+def unpack(word: int, unit_mass: int, count_bits: int) -> tuple[int, int]:
+    return word >> count_bits, count_of(word, count_bits) * unit_mass
+
+
+@inline
 def free_score(left_gradient: float, left_hessian: float, right_gradient: float, right_hessian: float) -> float:
     """Twice the fall in loss from the best steps on both sides, with one division. Hessians include L2."""
     top = left_gradient * left_gradient * right_hessian + right_gradient * right_gradient * left_hessian

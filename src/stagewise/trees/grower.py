@@ -11,6 +11,8 @@ from stagewise.trees.gain import rounder_for
 from stagewise.trees.state import MAX_SET_LEVELS, Growth, MadeSplit, Node, Request, Rules, Split
 from stagewise.trees.tree import SPLIT, Tree
 
+MOST_PACKED_ROWS = 1 << 22  # up to here a packed gradient keeps 17 bits below the average one
+
 
 @dataclass(frozen=True, kw_only=True)
 class TreeSettings:
@@ -32,6 +34,7 @@ class TreeSettings:
     interaction_cst: tuple[tuple[int, ...], ...] | None = None
     step_limit: float = np.inf
     n_outputs: int = 1
+    unit_hessians: bool = False  # every row's is 1: gradients then leave room for the count, so that cells pack
 
     @property
     def min_level_rows(self) -> int:
@@ -103,7 +106,7 @@ class Grower:
         """`magnitudes` bound, for each output, the sums of the rows' absolute gradients and of their hessians."""
         self.growth.key, self.growth.n_nodes = mix(round_key, first_output), 0
         for output, (gradients, hessians) in enumerate(magnitudes):
-            self.rounders[0, output] = rounder_for(gradients, 0)
+            self.rounders[0, output] = rounder_for(gradients, self._count_bits * self.settings.unit_hessians)
             self.rounders[1, output] = rounder_for(hessians, self._count_bits)
         if self.settings.subsample_features < 1:
             n_features, share = len(self.round_features), self.settings.subsample_features

@@ -9,7 +9,7 @@ from stagewise.runtime.intrinsics import (
 )
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span
-from stagewise.trees.gain import count_of
+from stagewise.trees.gain import count_of, row_mass, unpack
 from stagewise.trees.layout import Feature, Sweep
 from stagewise.trees.scan import Search
 from stagewise.trees.shards import Scratch, Shards
@@ -30,7 +30,8 @@ def sum_tile(held: Shards, tile: int, thread: int) -> None:
     scratch, n_rows = held.scratch[thread], held.large_rows
     if scratch.partial_stamp != held.large_stamp:
         scratch.partial_stamp = held.large_stamp
-        clear(scratch.partial)
+        clear(as_integers(scratch.partial)[: len(scratch.partial) * (2 - held.packs_large_nodes)])
+    scratch.is_packed = held.packs_large_nodes
     length = (n_rows + held.n_tiles - 1) // held.n_tiles
     first, stop = lesser(tile * length, n_rows), lesser((tile + 1) * length, n_rows)
     node = held.growth.requests[held.large_request].node
@@ -38,7 +39,8 @@ def sum_tile(held: Shards, tile: int, thread: int) -> None:
     for index in range(len(held.sweeps)):
         sweep = held.sweeps[index]
         for output in range(held.growth.rules.n_outputs * _is_in_round(held, sweep)):
-            scratch.target = scratch.partial[output * held.n_raw_cells + sweep.raw_start :]
+            start = output * held.n_raw_cells + sweep.raw_start
+            scratch.target, scratch.packed_target = scratch.partial[start:], as_integers(scratch.partial)[start:]
             invoke(sweep.add_tile, held, scratch, sweep, output)
 
 
@@ -50,6 +52,25 @@ def count_rows(held: Shards, node: int) -> int:
         segment = held.shards[index].segments[node]
         n_rows += segment.stop - segment.start
     return n_rows
+
+
+@inline
+def _merge(held: Shards, output: int, start: int, raw: Span[Pair]) -> None:
+    """Add up the partial cells from `start` on, of every thread that took a tile of the large node."""
+    count_bits, words = held.growth.rules.count_bits, as_integers(raw)
+    unit_mass = row_mass(1.0, held.growth.hessian_rounders[output], count_bits)
+    for thread in range(len(held.scratch)):
+        if held.scratch[thread].partial_stamp != held.large_stamp:
+            continue
+        partial = as_integers(held.scratch[thread].partial)
+        if held.packs_large_nodes:
+            for cell in range(len(raw)):
+                gradient, mass = unpack(partial[start + cell], unit_mass, count_bits)
+                words[2 * cell] += gradient
+                words[2 * cell + 1] += mass
+        else:
+            for word in range(len(words)):
+                words[word] += partial[2 * start + word]
 
 
 @kernel
@@ -66,6 +87,7 @@ def scan_part(held: Shards, task: int, thread: int) -> None:
         n_rows = count_rows(held, node)
         if n_rows > held.small_node_rows:
             return
+        scratch.is_packed = False  # unpacking would cost more than these rows save
         invoke(held.gather, held, scratch, node, 0, n_rows, 0)
     for index in range(held.part_starts[part], held.part_starts[part + 1]):
         sweep = held.sweeps[index]
@@ -73,14 +95,10 @@ def scan_part(held: Shards, task: int, thread: int) -> None:
             continue
         for output in range(growth.rules.n_outputs):
             raw = scratch.target = scratch.raw[output * sweep.n_raw_cells :][: sweep.n_raw_cells]
-            if not is_large:
+            if is_large:
+                _merge(held, output, output * held.n_raw_cells + sweep.raw_start, raw)
+            else:
                 invoke(sweep.add_tile, held, scratch, sweep, output)
-                continue
-            for other in range(len(held.scratch)):
-                if held.scratch[other].partial_stamp == held.large_stamp:
-                    partial = held.scratch[other].partial[output * held.n_raw_cells + sweep.raw_start :]
-                    for cell in range(len(raw)):
-                        raw[cell] += partial[cell]
         invoke(sweep.scan, held, scratch, sweep, request)
 
 

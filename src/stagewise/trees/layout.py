@@ -57,6 +57,7 @@ class Sweep(Struct):
     # Kernels.
     add_tile: int
     add_cells: int
+    add_packed_cells: int
     scan: int
 
 

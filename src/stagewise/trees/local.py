@@ -43,7 +43,8 @@ class LocalShards:
     def __init__(self, codes: Codes, n_training: int, settings: TreeSettings, team: Team, tuning: Tuning) -> None:
         self._team, n_outputs = team, settings.n_outputs
         layout = lay_out(codes, n_training, team)
-        _choose_kernels(layout.sweeps)
+        packs = settings.unit_hessians and codes.listed is None
+        _choose_kernels(layout.sweeps, packs)
         self.grower = grower = Grower(
             settings,
             n_training,
@@ -80,6 +81,8 @@ class LocalShards:
             pool=zeros((grower.n_slots, n_outputs * layout.n_cells, 2), np.int64),
             sample_threshold=HASH_RANGE,
             small_node_rows=tuning.small_node_rows,
+            unit_hessians=settings.unit_hessians,
+            packs_large_nodes=packs,
             least_tile_rows=tuning.least_tile_rows,
             tile_rows=tuning.tile_rows,
             advance=advance,
@@ -99,12 +102,15 @@ class LocalShards:
             self._team.wake()
 
 
-def _choose_kernels(sweeps: np.ndarray) -> None:
+def _choose_kernels(sweeps: np.ndarray, packs: bool) -> None:
     for each in sweeps:
         is_listed, n_lanes = each["is_listed"], int(each["n_lanes"])
         each["add_tile"] = (listed.add_listed if is_listed else sweep.add_word if n_lanes else sweep.add_wide).address
         each["scan"] = (listed.scan_listed if is_listed else histogram.scan_sweep).address
-        each["add_cells"] = n_lanes and sweep.add_cells(n_lanes, int(each["row_words"])).address
+        if n_lanes:
+            shape = n_lanes, int(each["row_words"])
+            each["add_cells"] = sweep.add_cells(*shape, False).address
+            each["add_packed_cells"] = sweep.add_cells(*shape, packs).address
 
 
 def _describe_columns(codes: Codes) -> dict[str, np.ndarray]:

@@ -7,14 +7,16 @@ from stagewise.runtime.intrinsics import (
     as_integers,
     bits_of,
     choose,
+    count_ones,
     from_bits,
     greater,
     invoke,
     lesser,
     prefetch,
+    shift_right,
 )
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lanes import N_PAIRS, largest, load_pairs, pair_indices
+from stagewise.runtime.lanes import N_PAIRS, any_negative, largest, load_pairs, pair_indices
 from stagewise.runtime.memory import CACHE_LINE, Pair, Span, Struct
 from stagewise.trees.gain import (
     bounded_score,
@@ -30,6 +32,7 @@ from stagewise.trees.gain import (
 from stagewise.trees.state import Growth, Node, Split
 
 _PREFETCH_BYTES = 4096
+_MARGIN = 1e-6  # far more than the two forms of the score can differ by, so the first pass never changes a split
 
 
 class Search(Struct, own_cache_line=True):
@@ -79,7 +82,9 @@ def _output(search: Search, output: int) -> _Output:
 
 @inline
 def _left_hessian(output: _Output, mass: Any) -> Any:
-    return hessian_of(mass - output.moved[1], output.hessian_rounder, output.count_bits)
+    return to_float(
+        shift_right(mass, output.count_bits) - (output.moved[1] >> output.count_bits), output.hessian_rounder
+    )
 
 
 @inline
@@ -87,6 +92,28 @@ def _left_sides(output: _Output, cut: int) -> tuple[Any, Any]:
     """Gradients and hessians for the cuts from `cut` on, in lanes."""
     gradients, masses = load_pairs(output.cells, cut)
     return to_float(gradients - output.moved[0], output.gradient_rounder), _left_hessian(output, masses)
+
+
+@inline
+def _promising_blocks(output: _Output, first: int, stop: int, l2: float, to_beat: float) -> int:
+    """A bit for each block of cuts that may reach the score `to_beat`. Few do, and this test needs no division.
+
+    With hessians a and b, a score is G²/(a + b) + (left gradient - G a/(a + b))² (a + b)/(a b).
+    """
+    hessian = output.hessian + 2.0 * l2
+    mean = output.gradient / hessian
+    needed = (to_beat * (1.0 - _MARGIN) - output.gradient * mean) / hessian
+    promising, bit = 0, 1
+    for cut in range(first, stop, N_PAIRS):
+        # The next feature's cells follow in the pool, and have usually left the cache since they were kept.
+        prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES)
+        prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES + CACHE_LINE)
+        left_gradient, left_hessian = _left_sides(output, cut)
+        left, right = left_hessian + l2, (output.hessian - left_hessian) + l2
+        excess = left_gradient - mean * left
+        promising |= choose(any_negative((needed * left) * right - excess * excess), bit, 0)
+        bit += bit
+    return promising
 
 
 @kernel
@@ -98,16 +125,14 @@ def best_free_cut(search: Search, first: int, stop: int) -> int:
         first += 1
     while first < stop and output.hessian - _left_hessian(output, output.cells[stop - 1][1]) < min_hessian:
         stop -= 1
-    cuts = pair_indices(first)
-    for cut in range(first, stop, N_PAIRS):
-        # The next feature's cells follow in the pool, and have usually left the cache since they were kept.
-        prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES)
-        prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES + CACHE_LINE)
+    promising = _promising_blocks(output, first, stop, l2, search.candidates[search.answer].score)
+    while promising:
+        cut = first + N_PAIRS * count_ones((promising - 1) & ~promising)
+        cuts, promising = pair_indices(cut), promising & (promising - 1)
         left_gradient, left_hessian = _left_sides(output, cut)
         right_gradient, right_hessian = output.gradient - left_gradient, output.hessian - left_hessian
         score = free_score(left_gradient, left_hessian + l2, right_gradient, right_hessian + l2)
         best = greater(from_bits(choose(cuts < stop, rank_of(score, cuts), 0)), best)  # ranks order as floats too
-        cuts += N_PAIRS
     return bits_of(largest(best))
 
 

@@ -47,16 +47,19 @@ class Scratch(Struct, own_cache_line=True):
     n_ahead: int
     rows: Span[Int32]  # its own, then those of the next tile
     stride: int
+    is_packed: bool  # its cells are single words, and are added to `packed_target`
     cells: Span[Pair]  # by output, then row
     stripe_start: int  # of the stripe that `words` is from
     words: Span[int]  # by word, then row
 
     # The sweep in hand, and what it prefetches.
     target: Span[Pair]
+    packed_target: Span[int]
     upcoming: Span[Int32]
     next_stripe: int
     next_row_bytes: int
-    next_cell_bytes: int
+    next_slopes: int
+    next_slope_bytes: int
 
     raw: Span[Pair]  # by output: one sweep's cells, zero between uses
     partial: Span[Pair]  # by output: every sweep's cells for this thread's share of a large node
@@ -93,7 +96,8 @@ class Shards(Struct):
 
     # By output, then row. The tree in hand fits the outputs from `first_output` on.
     first_output: int
-    slopes: Span[Pair]  # the bits of two floats, gradient and hessian, for training rows
+    unit_hessians: bool
+    slopes: Span[float]  # for each training row, the gradient and then, unless it is 1, the hessian
     scores: Span[float]
 
     # Row sampling: a row is kept if its hash is below the threshold.
@@ -103,6 +107,7 @@ class Shards(Struct):
 
     # Threads share out a small node's features, and a large node's rows, one large node at a time.
     small_node_rows: int
+    packs_large_nodes: bool
     tile_rows: int
     least_tile_rows: int
     large_request: int

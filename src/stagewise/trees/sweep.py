@@ -5,22 +5,37 @@ are known, so a code that misses the L1 cache stalls everything: reading codes i
 """
 
 import functools
+from typing import Any
 
 from stagewise.data.codes import BYTE_CODES
-from stagewise.runtime.intrinsics import address_of, as_bytes, clear, copy, from_bits, greater, invoke, lesser, prefetch
-from stagewise.runtime.jit import kernel
+from stagewise.runtime.intrinsics import (
+    address_of,
+    as_bytes,
+    as_integers,
+    clear,
+    copy,
+    from_bits,
+    greater,
+    invoke,
+    lesser,
+    prefetch,
+)
+from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import N_PAIRS, gather_pairs, store_pairs, transpose_rows
-from stagewise.runtime.memory import CACHE_LINE
-from stagewise.trees.gain import row_mass, to_fixed
+from stagewise.runtime.memory import CACHE_LINE, Pair, Span
+from stagewise.trees.gain import pack, row_mass, to_fixed
 from stagewise.trees.layout import STRIPE_WORDS, WORD_LANES, Sweep
 from stagewise.trees.shards import Scratch, Shards
-
-_CELL_BYTES = 16
 
 
 def padded(n_rows: int) -> int:
     """Room for a tile, and for the empty rows that round it up."""
     return n_rows + 2 * CACHE_LINE
+
+
+@inline
+def _slopes(held: Shards, output: int) -> Span[float]:
+    return held.slopes[(held.first_output + output) * held.n_training * (2 - held.unit_hessians) :]
 
 
 @kernel
@@ -36,16 +51,24 @@ def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n
         passed += len(own)
     scratch.n_rows, scratch.n_ahead, scratch.stripe_start = n_rows, n_ahead, -1
     scratch.stride = (n_rows | (CACHE_LINE - 1)) + 1 + WORD_LANES  # never a power of two, which would share cache sets
-    for output in range(held.growth.rules.n_outputs):
-        slopes, cells = (
-            held.slopes[(held.first_output + output) * held.n_training :],
-            scratch.cells[output * scratch.stride :],
-        )
+    for output in range(growth.rules.n_outputs):
+        slopes, cells = _slopes(held, output), scratch.cells[output * scratch.stride :]
         gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
-        for place in range(0, n_rows, N_PAIRS):  # row numbers past the tile are stale, but valid
-            gradients, hessians = gather_pairs(slopes, rows[place:])
-            masses = row_mass(from_bits(hessians), hessian_rounder, count_bits)
-            store_pairs(cells, place, to_fixed(from_bits(gradients), gradient_rounder), masses)
+        if scratch.is_packed:
+            words = as_integers(cells)
+            for place in range(n_rows):
+                words[place] = pack(to_fixed(slopes[rows[place]], gradient_rounder), count_bits)
+            clear(words[n_rows : n_rows + STRIPE_WORDS])
+            continue
+        if held.unit_hessians:
+            mass = row_mass(1.0, hessian_rounder, count_bits)
+            for place in range(n_rows):
+                cells[place] = Pair(to_fixed(slopes[rows[place]], gradient_rounder), mass)
+        else:
+            for place in range(0, n_rows, N_PAIRS):  # row numbers past the tile are stale, but valid
+                gradients, hessians = gather_pairs(slopes, rows[place:])
+                masses = row_mass(from_bits(hessians), hessian_rounder, count_bits)
+                store_pairs(cells, place, to_fixed(from_bits(gradients), gradient_rounder), masses)
         clear(cells[n_rows : n_rows + STRIPE_WORDS])
 
 
@@ -56,6 +79,11 @@ def add_wide(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
     column, target, scratch.stripe_start = held.wide[sweep.stripe_start :], scratch.target, -1
     for place in range(scratch.n_rows):
         codes[place] = column[rows[place]]
+    if scratch.is_packed:
+        packed_target, words = scratch.packed_target, as_integers(cells)
+        for place in range(scratch.n_rows):
+            packed_target[codes[place]] += words[place]
+        return
     for place in range(scratch.n_rows):
         target[codes[place]] += cells[place]
 
@@ -79,28 +107,32 @@ def add_word(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
     scratch.upcoming = rows[wraps * n_rows + sweep.word * (n_rows // sweep.row_words) :]
     scratch.next_stripe = address_of(held.stripes[sweep.next_stripe_start :])
     scratch.next_row_bytes = WORD_LANES * sweep.next_row_words * (scratch.n_ahead > 0 or not wraps)
-    scratch.next_cell_bytes = _CELL_BYTES * (scratch.n_ahead > 0 and wraps)
-    invoke(sweep.add_cells, held, scratch, sweep.word, output)
+    scratch.next_slopes = address_of(_slopes(held, 0))
+    scratch.next_slope_bytes = 8 * (2 - held.unit_hessians) * (scratch.n_ahead > 0 and wraps)
+    invoke(sweep.add_packed_cells if scratch.is_packed else sweep.add_cells, scratch, sweep.word, output)
 
 
 @functools.cache
-def add_cells(n_lanes: int, row_words: int) -> kernel:
+def add_cells(n_lanes: int, row_words: int, is_packed: bool) -> kernel:
     """The inner loop, unrolled for a number of lanes, with a prefetch for every `row_words` rows."""
 
-    def add(held: Shards, scratch: Scratch, word: int, output: int) -> None:
-        target, upcoming, cells = scratch.target, scratch.upcoming, scratch.cells[output * scratch.stride :]
-        codes, next_cells = (
-            as_bytes(scratch.words[word * scratch.stride :]),
-            address_of(held.slopes[held.first_output * held.n_training :]),
-        )
-        next_stripe, row_bytes, cell_bytes = scratch.next_stripe, scratch.next_row_bytes, scratch.next_cell_bytes
+    def add(scratch: Scratch, word: int, output: int) -> None:
+        target: Span[Any]
+        cells: Span[Any]
+        if is_packed:  # known when compiling
+            target, cells = scratch.packed_target, as_integers(scratch.cells[output * scratch.stride :])
+        else:
+            target, cells = scratch.target, scratch.cells[output * scratch.stride :]
+        codes, upcoming = as_bytes(scratch.words[word * scratch.stride :]), scratch.upcoming
+        next_stripe, row_bytes = scratch.next_stripe, scratch.next_row_bytes
+        next_slopes, slope_bytes = scratch.next_slopes, scratch.next_slope_bytes
         for turn in range((scratch.n_rows + row_words - 1) // row_words):
             prefetch(next_stripe + upcoming[turn] * row_bytes)
-            prefetch(next_cells + upcoming[turn] * cell_bytes)
+            prefetch(next_slopes + upcoming[turn] * slope_bytes)
             for step in range(row_words):
                 place = turn * row_words + step
                 cell = cells[place]
                 for lane in range(n_lanes):
                     target[lane * BYTE_CODES + codes[place * WORD_LANES + lane]] += cell
 
-    return kernel(add, f"{n_lanes}x{row_words}")
+    return kernel(add, f"{n_lanes}x{row_words}x{1 if is_packed else 2}")
