@@ -13,7 +13,7 @@ from stagewise.data.binning import ColumnBins
 from stagewise.data.table import SparseColumns, Table
 from stagewise.losses import Loss
 from stagewise.losses.compiled import CompiledLoss, as_compiled
-from stagewise.trees.grower import TreeSettings
+from stagewise.trees.grower import Grower, TreeSettings
 from stagewise.trees.local import Tuning
 
 
@@ -41,7 +41,11 @@ class CardHolder:
     def evaluate(self) -> Totals:
         return Totals.from_list(self._rows.totals())
 
-    def grow(self, first_output: int, sample_key: int, sample_threshold: int) -> None:
+    def growers(self, n_wanted: int) -> list[Grower]:
+        return [self.grower]
+
+    def grow(self, first_outputs: range, sample_key: int, sample_threshold: int) -> None:
+        [first_output] = first_outputs
         rows, own = self._rows, (first_output * self._shape[1], self._shape[1])
         planting = self._shard.planting
         planting.assign(gradients=rows.gradients.part(*own), hessians=rows.curvatures.part(*own))

@@ -58,8 +58,11 @@ class Holder(Protocol):
     def evaluate(self) -> Totals:
         """Take every row's loss, gradient and curvature."""
 
-    def grow(self, first_output: int, sample_key: int, sample_threshold: int) -> None:
-        """Grow the grower's new tree on the rows whose hash is below the threshold, and add it to all scores."""
+    def growers(self, n_wanted: int) -> list[Grower]:
+        """Growers for as many trees, up to `n_wanted`, as the holder would grow at once."""
+
+    def grow(self, first_outputs: range, sample_key: int, sample_threshold: int) -> None:
+        """Grow their new trees on the rows whose hash is below the threshold, and add them to all scores."""
 
     def validation_scores(self) -> np.ndarray:
         """A copy of the validation rows' raw scores, rows x outputs."""

@@ -23,14 +23,17 @@ def boost(holder: Holder, loss: Loss, subsample: float, seed: int, n_done: int =
     is_unbounded = not grower.rules.l2 and min(grower.rules.max_step, grower.rules.step_limit) == math.inf
     totals = _finite(holder.evaluate(), n_done)
     for index in itertools.count(n_done):
-        key, trees = mix(seed, index), []
+        key = mix(seed, index)
+        trees: list[Tree] = []
         magnitudes = [(each * gradient_factor, curvature * hessian_factor) for each, curvature in totals.magnitudes]
         if is_unbounded and any(gradient and not curvature for gradient, curvature in magnitudes):
             raise ValueError(f"{loss!r} has no curvature, so a Newton step is infinite. Set l2_regularization.")
-        for first in range(0, loss.n_outputs, width):
-            grower.start_tree(key, first, magnitudes[first : first + width])
-            holder.grow(first, mix(key, -2), threshold)
-            trees.append(grower.finished_tree(first))
+        while waiting := range(len(trees) * width, loss.n_outputs, width):
+            batch = list(zip(holder.growers(len(waiting)), waiting, strict=False))
+            for grower, first in batch:
+                grower.start_tree(key, first, magnitudes[first : first + width])
+            holder.grow(waiting[: len(batch)], mix(key, -2), threshold)
+            trees += [grower.finished_tree(first) for grower, first in batch]
         totals = _finite(holder.evaluate(), index + 1)
         yield Round(tuple(trees), totals)
 

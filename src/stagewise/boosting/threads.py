@@ -1,5 +1,7 @@
 """The holder for `device="cpu"`: scores and gradients in memory, worked on by the thread team."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stagewise.boosting.holder import Targets, Totals
@@ -12,8 +14,9 @@ from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Span, Struct, Structs, zeros
 from stagewise.runtime.sums import TALLY_LENGTH, Addition
 from stagewise.runtime.team import Crew, Team, run_tasks
-from stagewise.trees.grower import TreeSettings
-from stagewise.trees.local import LocalShards, Tuning
+from stagewise.trees.grower import Grower, TreeSettings
+from stagewise.trees.layout import lay_out
+from stagewise.trees.local import LocalShards, SideBySide, Tuning
 
 _TILE_ROWS = 480  # not a power of two, or the outputs of a tile would share cache sets
 _SCORES_PER_CALL = 1 << 23  # then back to Python, for Ctrl-C
@@ -51,12 +54,20 @@ class ThreadHolder:
     def __init__(
         self, codes: Codes, targets: Targets, loss: Loss, settings: TreeSettings, team: Team, tuning: Tuning
     ) -> None:
-        self._shards = LocalShards(codes, targets.n_training, settings, team, tuning)
+        layout, n_trees = lay_out(codes, targets.n_training, team), loss.n_outputs // settings.n_outputs
+        inputs = codes, targets.n_training, layout, settings
+        self._shards = LocalShards(*inputs, team, tuning)
         self.bins, self.grower = codes.bins, self._shards.grower
+        lone_tuning = replace(tuning, pool_bytes=tuning.pool_bytes // team.size)
+        n_lone = team.size if 1 < team.size <= n_trees else 0
+        self._lone = (
+            SideBySide([LocalShards(*inputs, Team(1), lone_tuning) for _ in range(n_lone)], team) if n_lone else None
+        )
         self._team, self._loss, self._targets = team, loss, targets
         self._scores = zeros((loss.n_outputs, codes.n_rows), np.float64)
         slopes = zeros((loss.n_outputs, targets.n_training, 1 if settings.unit_hessians else 2), np.float64)
-        self._shards.held.assign(scores=self._scores, slopes=slopes)
+        for shards in [self._shards, *(self._lone.members if self._lone else ())]:
+            shards.held.assign(scores=self._scores, slopes=slopes)
 
         compiled = as_compiled(loss)
         self._given = None if compiled else LossRows()
@@ -114,10 +125,16 @@ class ThreadHolder:
             raise ValueError(f"The loss {self._loss!r} gave a negative curvature.")
         return terms
 
-    def grow(self, first_output: int, sample_key: int, sample_threshold: int) -> None:
-        held = self._shards.held
-        held.first_output, held.sample_key, held.sample_threshold = first_output, sample_key, sample_threshold
-        self._shards.grow()
+    def growers(self, n_wanted: int) -> list[Grower]:
+        if self._lone and n_wanted >= len(self._lone.members):
+            return [member.grower for member in self._lone.members]
+        return [self.grower]
+
+    def grow(self, first_outputs: range, sample_key: int, sample_threshold: int) -> None:
+        lone = self._lone if len(first_outputs) > 1 else None
+        for first, shards in zip(first_outputs, lone.members if lone else [self._shards], strict=True):
+            shards.held.assign(first_output=first, sample_key=sample_key, sample_threshold=sample_threshold)
+        (lone or self._shards).grow()
 
     def validation_scores(self) -> np.ndarray:
         return self._scores[:, self._targets.n_training :].T.copy()

@@ -1,7 +1,7 @@
 """The holder of rows in this process: it answers the grower's batches on the thread team, in compiled code."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,18 +10,19 @@ from stagewise.runtime.hashing import HASH_RANGE
 from stagewise.runtime.intrinsics import copy, greater, invoke, lesser, pointer_of
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import N_PAIRS
-from stagewise.runtime.memory import Structs, zeros
+from stagewise.runtime.memory import Span, Struct, Structs, zeros
 from stagewise.runtime.team import Team, run_tasks
 from stagewise.trees import histogram, listed, partition, scan, sweep
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
-from stagewise.trees.layout import STRIPE_WORDS, Layout, lay_out
+from stagewise.trees.layout import STRIPE_WORDS, Layout
 from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, NONE, Split
 
 _CELLS_PER_GATHERED_ROW, _MOST_SMALL_ROWS = 4, 4096
-_LEAST_TILES = 4  # for each thread, since nothing prefetches its first
+_TILE_ROWS = 1024  # gathered at a time from a large node: two tiles fit in the L2 cache
+_LEAST_TILES, _LEAST_TILE_ROWS = 4, 256  # for each thread, since nothing prefetches its first
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
 _CELLS_PER_CALL = 1 << 28  # added before a long tree returns to Python, for Ctrl-C
 
@@ -33,16 +34,17 @@ class Tuning:
     n_shards: int | None = None
     lookahead: int | None = None
     pool_bytes: int = 1 << 29
-    tile_rows: int = 1024  # gathered at a time from a large node: two tiles fit in the L2 cache
     small_node_rows: int | None = None
-    least_tile_rows: int = 384
     min_rows_to_keep: int = 128
 
 
 class LocalShards:
-    def __init__(self, codes: Codes, n_training: int, settings: TreeSettings, team: Team, tuning: Tuning) -> None:
+    """All the rows, arranged for growing one tree at a time with the threads of `team`."""
+
+    def __init__(
+        self, codes: Codes, n_training: int, layout: Layout, settings: TreeSettings, team: Team, tuning: Tuning
+    ) -> None:
         self._team, n_outputs = team, settings.n_outputs
-        layout = lay_out(codes, n_training, team)
         packs = settings.unit_hessians and codes.listed is None
         _choose_kernels(layout.sweeps, packs)
         self.grower = grower = Grower(
@@ -54,9 +56,9 @@ class LocalShards:
             min_rows_to_keep=tuning.min_rows_to_keep,
         )
         # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
-        small_node_rows = tuning.small_node_rows or min(layout.n_raw_cells // _CELLS_PER_GATHERED_ROW, _MOST_SMALL_ROWS)
-        small_node_rows = _MOST_SMALL_ROWS if team.size == 1 and not tuning.small_node_rows else small_node_rows
-        tuning = replace(tuning, small_node_rows=small_node_rows)
+        worth_gathering = layout.n_raw_cells // _CELLS_PER_GATHERED_ROW if team.size > 1 else _MOST_SMALL_ROWS
+        small_node_rows = tuning.small_node_rows or min(worth_gathering, _MOST_SMALL_ROWS)
+        room = sweep.padded(max(_TILE_ROWS, small_node_rows))
         n_shards = tuning.n_shards or team.size * min(-(-n_training // (team.size * _SHARD_ROWS)), 8)
         shards = _make_shards(n_training, codes.n_rows, n_shards, grower.n_nodes)
         longest = -(-codes.n_rows // n_shards) + 1
@@ -64,7 +66,7 @@ class LocalShards:
             growth=grower.growth,
             crew=team.crew,
             shards=Structs(shards),
-            scratch=Structs([_make_scratch(grower, layout, longest, codes.n_rows, tuning) for _ in range(team.size)]),
+            scratch=Structs([_make_scratch(grower, layout, longest, codes.n_rows, room) for _ in range(team.size)]),
             n_rows=codes.n_rows,
             n_training=n_training,
             narrow=codes.narrow,
@@ -80,11 +82,9 @@ class LocalShards:
             n_raw_cells=layout.n_raw_cells,
             pool=zeros((grower.n_slots, n_outputs * layout.n_cells, 2), np.int64),
             sample_threshold=HASH_RANGE,
-            small_node_rows=tuning.small_node_rows,
+            small_node_rows=small_node_rows,
             unit_hessians=settings.unit_hessians,
             packs_large_nodes=packs,
-            least_tile_rows=tuning.least_tile_rows,
-            tile_rows=tuning.tile_rows,
             advance=advance,
             plant_shard=partition.plant_shard,
             partition_shard=partition.partition_shard,
@@ -100,6 +100,32 @@ class LocalShards:
         self._team.wake()
         while not _grow.call(self.held.address):
             self._team.wake()
+
+
+class _Trees(Struct):
+    addresses: Span[int]  # of `Shards`; 0 once its tree is complete
+    grow: int
+
+
+class SideBySide:
+    """A tree for each thread, grown alone. Nothing passes between threads, which beats sharing out one tree."""
+
+    def __init__(self, members: list[LocalShards], team: Team) -> None:
+        self.members, self._team = members, team
+        self._all = np.array([member.held.address for member in members])
+        self._unfinished = self._all.copy()
+        self._trees = _Trees(addresses=self._unfinished, grow=_grow)
+
+    def grow(self) -> None:
+        self._unfinished[:] = self._all
+        while self._unfinished.any():
+            self._team.run(_grow_alone, self._trees, len(self.members))
+
+
+@kernel
+def _grow_alone(trees: _Trees, index: int, thread: int) -> None:
+    if trees.addresses[index] and invoke(trees.grow, trees.addresses[index]):
+        trees.addresses[index] = 0
 
 
 def _choose_kernels(sweeps: np.ndarray, packs: bool) -> None:
@@ -147,8 +173,8 @@ def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> l
     return shards
 
 
-def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tuning: Tuning) -> Scratch:
-    n_outputs, tile_rows = grower.settings.n_outputs, sweep.padded(max(tuning.tile_rows, tuning.small_node_rows or 0))
+def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tile_rows: int) -> Scratch:
+    n_outputs = grower.settings.n_outputs
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
 
     def cells(length: int) -> np.ndarray:
@@ -209,8 +235,8 @@ def _answer(held: Shards) -> int:
             continue
         held.large_request, held.large_rows = request, n_rows
         held.large_stamp += 1
-        n_tiles = lesser(_LEAST_TILES, n_rows // (held.least_tile_rows * crew.size))
-        held.n_tiles = crew.size * greater(n_tiles, (n_rows - 1) // (held.tile_rows * crew.size) + 1)
+        n_tiles = lesser(_LEAST_TILES, n_rows // (_LEAST_TILE_ROWS * crew.size))
+        held.n_tiles = crew.size * greater(n_tiles, (n_rows - 1) // (_TILE_ROWS * crew.size) + 1)
         run_tasks(crew, held.sum_tile, context, held.n_tiles)
         run_tasks(crew, held.scan_part, context, n_parts)
     held.large_request = NONE

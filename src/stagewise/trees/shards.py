@@ -108,8 +108,6 @@ class Shards(Struct):
     # Threads share out a small node's features, and a large node's rows, one large node at a time.
     small_node_rows: int
     packs_large_nodes: bool
-    tile_rows: int
-    least_tile_rows: int
     large_request: int
     large_stamp: int
     large_rows: int

@@ -117,8 +117,8 @@ def add_cells(n_lanes: int, row_words: int, is_packed: bool) -> kernel:
     """The inner loop, unrolled for a number of lanes, with a prefetch for every `row_words` rows."""
 
     def add(scratch: Scratch, word: int, output: int) -> None:
-        target: Span[Any]
-        cells: Span[Any]
+        target: Any
+        cells: Any
         if is_packed:  # known when compiling
             target, cells = scratch.packed_target, as_integers(scratch.cells[output * scratch.stride :])
         else:
