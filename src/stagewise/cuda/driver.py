@@ -42,7 +42,7 @@ def _first_device() -> _Device:
     try:
         from cuda.bindings import driver as api
     except ImportError:
-        raise NoCardError('device="cuda" needs the cuda extra. Run: pip install "stagewise[cuda]"') from None
+        raise NoCardError('device="cuda" needs the cuda extra. In a clone, run: pip install ".[cuda]"') from None
     try:
         [status] = api.cuInit(0)
     except (RuntimeError, OSError):

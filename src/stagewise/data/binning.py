@@ -10,8 +10,9 @@ import numpy as np
 
 from stagewise.data.table import FIRST_LABEL
 from stagewise.runtime.hashing import mix
+from stagewise.runtime.intrinsics import as_integers, floats_at
 from stagewise.runtime.jit import kernel
-from stagewise.runtime.memory import Span, Struct
+from stagewise.runtime.memory import address_of_array
 
 MAX_BINS = 255
 MAX_CATEGORY_CODES = 1 << 16
@@ -56,15 +57,6 @@ def count_levels(levels: np.ndarray, n_labels: int) -> np.ndarray:
     return np.bincount(levels.astype(np.intp), minlength=n_labels + FIRST_LABEL)
 
 
-class _Runs(Struct):
-    values: Span[float]  # sorted, NaN last; the distinct values are moved to the front
-    counts: Span[int]
-    edges: Span[float]
-    n_distinct: int
-    repeated: float
-    n_repeats: int
-
-
 def number_bins(
     ordered: np.ndarray, max_bins: int, repeated: float = 0.0, n_repeats: int = 0
 ) -> tuple[ColumnBins, np.ndarray | None]:
@@ -72,17 +64,21 @@ def number_bins(
 
     The value `repeated` counts `n_repeats` times more than it is there.
     """
-    values, edges = ordered.astype(np.float64, copy=False), np.empty(max_bins - 1)
-    runs = _Runs(
-        values=values, counts=np.empty(len(values), np.int64), edges=edges, repeated=repeated, n_repeats=n_repeats
-    )
-    bins = ColumnBins(edges[: _place_edges.call(runs.address)].copy())
-    return bins, values[: runs.n_distinct].copy() if runs.n_distinct <= max_bins else None
+    values = ordered.astype(np.float64, copy=False)
+    room = np.empty(1 + MAX_BINS + len(values))
+    n_edges = _place_edges.call(*map(address_of_array, (values, room)), len(values), max_bins, repeated, n_repeats)
+    n_distinct = int(room[0])
+    return ColumnBins(room[1 : 1 + n_edges].copy()), values[:n_distinct].copy() if n_distinct <= max_bins else None
 
 
 @kernel
-def _place_edges(runs: _Runs) -> int:
-    values, counts, max_bins = runs.values, runs.counts, len(runs.edges) + 1
+def _place_edges(values_at: int, room_at: int, length: int, max_bins: int, repeated: float, n_repeats: int) -> int:
+    """The distinct values are moved to the front. The room takes their number, the edges, and their counts.
+
+    It takes addresses because a sparse table calls it for thousands of short columns.
+    """
+    values, room = floats_at(values_at, length), floats_at(room_at, 1 + MAX_BINS + length)
+    edges, counts = room[1:], as_integers(room[1 + MAX_BINS :])
     n_distinct = n_values = 0
     for index in range(len(values)):
         value = values[index]
@@ -90,12 +86,12 @@ def _place_edges(runs: _Runs) -> int:
             break
         if n_distinct == 0 or value != values[n_distinct - 1]:
             values[n_distinct] = value + 0.0  # -0.0 becomes 0.0
-            counts[n_distinct] = runs.n_repeats * (value == runs.repeated)
+            counts[n_distinct] = n_repeats * (value == repeated)
             n_values += counts[n_distinct]
             n_distinct += 1
         counts[n_distinct - 1] += 1
         n_values += 1
-    runs.n_distinct = n_distinct
+    room[0] = n_distinct
 
     # A value that would fill a bin gets one to itself, and the others share the rest of the bins evenly.
     heavy = (n_values + max_bins - 1) // max_bins
@@ -118,7 +114,7 @@ def _place_edges(runs: _Runs) -> int:
         if has_room_for_each or is_heavy or (is_full and light_bins > 1):
             below, above = values[index], values[index + 1]
             middle = below / 2 + above / 2
-            runs.edges[n_edges] = middle if below <= middle < above else below
+            edges[n_edges] = middle if below <= middle < above else below
             n_edges += 1
             light_rows, light_bins, filled = light_rows - filled, light_bins - (not is_heavy), 0
     return n_edges

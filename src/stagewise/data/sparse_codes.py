@@ -10,7 +10,8 @@ from stagewise.data.codes import BYTE_CODES, Codes, ListedCodes
 from stagewise.data.schema import Schema
 from stagewise.data.table import SparseColumns, Table
 
-_RARE = 16  # a column that stores under one row in this many is kept as row lists
+# A listed entry costs as much as about eight lanes of a dense row, and a lane holds eight bits of codes.
+_ROWS_PER_BIT = 64
 
 
 def bin_and_code_sparse(
@@ -21,7 +22,8 @@ def bin_and_code_sparse(
     bins = tuple(kept or _learn(schema, training, max_bins, min_level_rows))
     is_category = np.array([column.is_category for column in bins])
     is_wide = np.array([column.n_codes > BYTE_CODES for column in bins])
-    is_listed = (np.diff(training.starts) * _RARE < training.n_rows) & ~is_category
+    n_bits = np.log2([max(column.n_codes - 1, 2) for column in bins])
+    is_listed = (np.diff(training.starts) * _ROWS_PER_BIT < training.n_rows * n_bits) & ~is_category
     is_narrow, first_rows = ~is_wide & ~is_listed, np.cumsum([0, *(table.n_rows for table in tables)]).tolist()
     position = np.select([is_wide, is_listed], [np.cumsum(is_wide), np.cumsum(is_listed)], np.cumsum(is_narrow)) - 1
     narrow = np.empty((np.count_nonzero(is_narrow), first_rows[-1]), np.uint8)
@@ -54,7 +56,7 @@ def _code_stored(bins: ColumnBins, table: Table, index: int) -> tuple[np.ndarray
     """The rows that have a value stored, their codes, and the code of the other rows."""
     if isinstance(table.values, SparseColumns):
         rows, stored = table.values.stored(index)
-        values = np.append(stored, table.values.fills[index])
+        values = np.concatenate((stored, table.values.fills[index : index + 1]))
     else:  # validation rows may come dense
         column = table.column(index)
         rows = np.arange(table.n_rows) if bins.is_category else np.flatnonzero(column)
@@ -74,7 +76,7 @@ def _learn(schema: Schema, training: SparseColumns, max_bins: int, min_level_row
 
     def from_values(stored: np.ndarray, fill: float, n_rows: int) -> tuple[ColumnBins, np.ndarray | None]:
         n_filled = n_rows - len(stored)
-        return number_bins(np.sort(np.append(stored, [fill][:n_filled])), max_bins, fill, max(n_filled - 1, 0))
+        return number_bins(np.sort(np.concatenate((stored, [fill][:n_filled]))), max_bins, fill, max(n_filled - 1, 0))
 
     for index, column in enumerate(schema):
         (rows, stored), fill = training.stored(index), float(training.fills[index])

@@ -5,7 +5,6 @@ such a feature's cells are not cumulative, and the usual code's place holds the 
 feature with too few unusual rows to fill a leaf is thus passed over at a glance, in a node and all below it.
 """
 
-from stagewise.runtime.intrinsics import clear, greater
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span
 from stagewise.trees.gain import count_of
@@ -14,36 +13,17 @@ from stagewise.trees.layout import Feature, Sweep
 from stagewise.trees.shards import Scratch, Shards
 from stagewise.trees.state import NONE
 
-LISTED_AT_ONCE = 2048  # entries, and then the rest of a row
-
 
 @kernel
 def add_listed(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
-    """Raw cell 0 takes every row; a row's list names the others.
-
-    A loop over each short list would mispredict at nearly every row. So the lists are laid end to end, with
-    a mark where each starts, and one loop runs through them all.
-    """
+    """Raw cell 0 takes every row; a row's list names the others."""
     target, rows, cells = scratch.target, scratch.rows, scratch.cells[output * scratch.stride :]
-    starts, entries, marks, shifts = (
-        held.list_starts[sweep.stripe_start :],
-        held.list_cells,
-        scratch.marks,
-        scratch.words,
-    )
-    scratch.stripe_start, total, place = -1, Pair(0, 0), 0
-    while place < scratch.n_rows:
-        owner, n_entries = place, 0
-        while place < scratch.n_rows and n_entries < LISTED_AT_ONCE:
-            start = starts[rows[place]]
-            marks[n_entries], shifts[place] = place, start - n_entries
-            n_entries += starts[rows[place] + 1] - start
-            total += cells[place]
-            place += 1
-        for entry in range(n_entries):
-            owner = greater(owner, marks[entry])
-            target[entries[shifts[owner] + entry]] += cells[owner]
-        clear(marks[: n_entries + 1])
+    starts, entries, total = held.list_starts[sweep.stripe_start :], held.list_cells, Pair(0, 0)
+    for place in range(scratch.n_rows):
+        cell = cells[place]
+        total += cell
+        for entry in range(starts[rows[place]], starts[rows[place] + 1]):
+            target[entries[entry]] += cell
     target[0] += total
 
 

@@ -200,7 +200,6 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: in
         unkept=cells(2 * (most_cells + N_PAIRS)),
         hands=zeros(longest_shard // 8, np.uint8),
         spare_rows=zeros(longest_shard, np.int32),
-        marks=zeros(listed.LISTED_AT_ONCE + len(layout.features), np.int32),
         spread=zeros(n_rows * bool(len(layout.list_starts)), np.uint8),
         goes_left=zeros(most_cells, np.uint8),
     )

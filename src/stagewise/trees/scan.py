@@ -125,7 +125,9 @@ def best_free_cut(search: Search, first: int, stop: int) -> int:
         first += 1
     while first < stop and output.hessian - _left_hessian(output, output.cells[stop - 1][1]) < min_hessian:
         stop -= 1
-    promising = _promising_blocks(output, first, stop, l2, search.candidates[search.answer].score)
+    promising = int(first < stop)
+    if stop - first > N_PAIRS:
+        promising = _promising_blocks(output, first, stop, l2, search.candidates[search.answer].score)
     while promising:
         cut = first + N_PAIRS * count_ones((promising - 1) & ~promising)
         cuts, promising = pair_indices(cut), promising & (promising - 1)

@@ -67,7 +67,6 @@ class Scratch(Struct, own_cache_line=True):
     unkept: Span[Pair]  # room for one feature's cells, twice over
     spare_rows: Span[Int32]
     hands: Span[UInt8]  # a bit for each row of the segment being split
-    marks: Span[Int32]  # room for `add_listed`; zero between uses
     spread: Span[UInt8]  # by row: one listed column; zero between uses
     goes_left: Span[UInt8]  # by code; zero between uses
 
