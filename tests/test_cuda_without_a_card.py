@@ -51,7 +51,7 @@ def lacks_the_driver(flags):
 @pytest.mark.parametrize(
     ("api", "message"),
     [
-        (None, r'needs the cuda extra.*pip install "stagewise\[cuda\]"'),
+        (None, r'needs the cuda extra.*pip install "\.\[cuda\]"'),
         (SimpleNamespace(cuInit=lacks_the_driver), "needs an NVIDIA card, but no driver was found"),
         (SimpleNamespace(cuInit=lambda flags: [SimpleNamespace(name="CUDA_ERROR_NO_DEVICE")]), "card.*NO_DEVICE"),
     ],
