@@ -11,6 +11,7 @@ from benchmarks.fitting import compare_fits
 from benchmarks.libraries import LIBRARIES, OURS, REFERENCE, Settings
 from benchmarks.predicting import compare_predictions
 from benchmarks.processes import compare_memory, time_first_use
+from benchmarks.scaling import compare_sizes, compare_threads
 
 # Rows, columns, classes (0 for regression), mixed columns, leaves.
 LARGE = [
@@ -25,7 +26,7 @@ LARGE = [
     (1_000_000, 28, 2, False, 31),
 ]
 SMALL = [(2_000, 28, 2, False, 31), (2_000, 15, 0, True, 31), (2_000, 50, 5, True, 31)]
-PARTS = ("large", "small", "real", "text", "sparse", "predict", "memory", "start")
+PARTS = ("large", "small", "real", "text", "sparse", "predict", "memory", "start", "sizes", "threads")
 
 
 def main() -> None:
@@ -57,6 +58,10 @@ def main() -> None:
             compare_memory(libraries)
         elif part == "start":
             time_first_use()
+        elif part == "sizes":
+            compare_sizes(turns)
+        elif part == "threads":
+            compare_threads(turns)
 
 
 with threadpool_limits(Settings().n_threads):  # scikit-learn has no n_jobs here

@@ -112,7 +112,7 @@ def _hold(problem: Problem, plan: Plan) -> Iterator[Holder]:
             with _hold_on_card(problem, plan, team) as holder:
                 yield holder
             return
-        inputs = problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows
+        inputs = problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows(problem.targets.n_training)
         if isinstance(problem.tables[0].values, SparseColumns):
             codes = bin_and_code_sparse(*inputs, problem.kept_bins)
         else:
@@ -127,7 +127,10 @@ def _hold_on_card(problem: Problem, plan: Plan, team: Team) -> Iterator[Holder]:
     from stagewise.cuda import coding
     from stagewise.cuda.driver import Card
 
-    loss, min_level_rows = check_support(problem.tables, plan.loss, plan.trees), plan.trees.min_level_rows
+    loss, min_level_rows = (
+        check_support(problem.tables, plan.loss, plan.trees),
+        plan.trees.min_level_rows(problem.targets.n_training),
+    )
     with Card(team) as card:
         learner = BinLearner(problem.schema, problem.tables[0], plan.max_bins, min_level_rows, team, problem.kept_bins)
         codes = coding.learn_and_code(card, learner, problem.tables)

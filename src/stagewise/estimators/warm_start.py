@@ -52,7 +52,7 @@ class Earlier(NamedTuple):
 
     def warn_of_blind_spots(self, training: Rows, plan: Plan) -> None:
         model, rows = self.model, training.labelled.rows
-        least = plan.trees.min_level_rows
+        least = plan.trees.min_level_rows(training.table.n_rows)
         spots = list(find_blind_spots(training.X, rows, training.table, model.schema, model.bins, plan.max_bins, least))
         if spots:
             warnings.warn(

@@ -36,10 +36,9 @@ class TreeSettings:
     n_outputs: int = 1
     unit_hessians: bool = False  # every row's is 1: gradients then leave room for the count, so that cells pack
 
-    @property
-    def min_level_rows(self) -> int:
-        """Rows that a level needs, in a node, to be placed by its own gradients."""
-        return min(self.min_samples_leaf, 10)
+    def min_level_rows(self, n_rows: int) -> int:
+        """Rows that a level needs, in a node, to be placed by its own gradients. A small table has few to spare."""
+        return min(self.min_samples_leaf, max(n_rows // 1500, 5), 12)
 
     @property
     def has_bounds(self) -> bool:
@@ -143,8 +142,8 @@ def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:
         features_per_split=settings.max_features,
         monotone=np.array(settings.monotonic_cst or [0] * n_features, np.int64),
         interactions=interactions,
-        min_level_rows=settings.min_level_rows,
+        min_level_rows=settings.min_level_rows(n_rows),
         min_set_rows=min(5 * settings.min_samples_leaf, 100, n_rows // 20),
-        level_smoothing=10.0,
+        level_smoothing=20.0,
         set_l2=10.0,
     )
