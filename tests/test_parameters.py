@@ -57,7 +57,7 @@ OUT_OF_RANGE = {
     "l1_regularization": [-1],
     "subsample": [0, 1.1],
     "subsample_features": [0, 2],
-    "max_features": [0, 3, "sqrt"],
+    "max_features": [0, 1, 3, "sqrt"],
     "max_bins": [1, 256],
     "categorical_features": [["nowhere"], [99], "town"],
     "class_weight": ["even", {"maybe": 1}, {True: -1}, {True: np.nan}, {True: "heavy"}, {True: 0, False: 0}],

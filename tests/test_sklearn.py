@@ -10,13 +10,20 @@ from support import mixed_table
 
 from stagewise import GBMClassifier, GBMRegressor
 
-# A weight is not a repeated row: min_samples_leaf and the bins count rows.
-REPEATED_ROWS = "check_sample_weight_equivalence"
+EXPECTED_FAILURES = {
+    f"check_sample_weight_equivalence_on_{kind}_data": pytest.mark.xfail(
+        reason="A weight is not a repeated row: min_samples_leaf and the bins count rows.",
+        raises=AssertionError,
+        strict=False,  # on a tiny table the two fits may still agree
+    )
+    for kind in ("dense", "sparse")
+}
 CHECKS = [
-    pytest.param(estimator, check, id=f"{estimator}-{check.func.__name__}")
+    pytest.param(
+        estimator, check, id=f"{estimator}-{check.func.__name__}", marks=EXPECTED_FAILURES.get(check.func.__name__, ())
+    )
     for each in (GBMRegressor(), GBMClassifier())
     for estimator, check in estimator_checks_generator(each)
-    if not check.func.__name__.startswith(REPEATED_ROWS)
 ]
 
 

@@ -110,6 +110,19 @@ def test_a_scorer_picks_the_round(scoring):
     assert model.validation_score_ == pytest.approx(scorer(model, X_val, labels_val, sample_weight=weights))
 
 
+@pytest.mark.parametrize("common", [["a"], ["a", "c"]])
+def test_log_loss_scores_a_hold_out_that_lacks_a_rare_class(common):
+    labels = np.array(["b"] * 3 + common * 400)[:400]
+    model = GBMClassifier(n_estimators=4, early_stopping=True, scoring="neg_log_loss").fit(X, labels)
+    assert_allclose(model.history_["validation_score"], -model.history_["validation_loss"])
+
+
+def test_a_split_that_holds_out_a_whole_class_warns():
+    with pytest.warns(UserWarning, match=r"every row of a class \(100 in all\)") as caught:
+        GBMClassifier(cv=model_selection.KFold(4)).fit(X, np.arange(400) // 100)
+    assert caught[0].filename == __file__
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_a_scorer_gets_the_held_out_rows_in_the_users_container(container):
     frame, target = mixed_table(200)
@@ -143,6 +156,9 @@ def test_rounds_without_a_score_are_never_the_best():
         ({"scoring": lambda y, predictions: 0}, {}, r"calls scoring\(model, X, y\)"),
         ({"scoring": lambda model, X, y: 0}, {"sample_weight": y**2}, r"calls scoring\(model, X, y, sample_weight"),
         ({"cv": 401}, {}, "cv leaves 400 rows to train on and 0"),
+        ({"cv": 10**30}, {}, "cv leaves 400 rows to train on and 0"),
+        ({"cv": [(np.arange(310), np.arange(300, 400))]}, {}, "cv validates on 10 rows that it also trains on"),
+        ({"cv": model_selection.GroupKFold()}, {}, r"cv=list\(splitter.split\(X, y, groups"),
         ({"cv": []}, {}, "cv"),
         ({"cv": [1, 2, 3]}, {}, "cv"),
         ({"cv": [([0, 1], [400])]}, {}, "cv does not pick rows"),

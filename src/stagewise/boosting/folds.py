@@ -19,7 +19,7 @@ def last_fold(n_rows: int, n_folds: int, seed: int, classes: np.ndarray | None) 
     A class with fewer rows than folds stays whole in training.
     """
     # A vector sort and a radix sort: one stable sort of wide keys would hold up Ctrl-C for seconds.
-    rows = np.arange(n_rows)
+    rows, n_folds = np.arange(n_rows), min(n_folds, n_rows + 1)
     order = np.sort(mix(mix(seed, -3), rows) << _ROW_BITS | rows) & ((1 << _ROW_BITS) - 1)
     strata = np.zeros(n_rows, np.uint16) if classes is None else classes.astype(np.uint16)
     order, sizes = order[np.argsort(strata[order], kind="stable")], np.bincount(strata)

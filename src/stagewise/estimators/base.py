@@ -127,9 +127,7 @@ class BaseGBM(BoostingParameters, BaseEstimator):
         return self
 
     def _make_scorer(self, X_val: Any, y_val: np.ndarray, weights: np.ndarray | None) -> Scorer:
-        from sklearn.metrics import check_scoring
-
-        scorer, y_val = check_scoring(self, self.scoring), self._as_given(y_val)
+        scorer, y_val = self._find_scorer(), self._as_given(y_val)
         weighting = {} if weights is None or weights.min() == weights.max() else {"sample_weight": weights}
         try:
             inspect.signature(scorer).bind(self, X_val, y_val, **weighting)
@@ -143,6 +141,11 @@ class BaseGBM(BoostingParameters, BaseEstimator):
             return float(scorer(so_far, X_val, y_val, **weighting))
 
         return score
+
+    def _find_scorer(self) -> Any:
+        from sklearn.metrics import check_scoring
+
+        return check_scoring(self, self.scoring)
 
     def _as_given(self, targets: np.ndarray) -> np.ndarray:
         return targets

@@ -56,6 +56,14 @@ class GBMClassifier(ClassifierMixin, BaseGBM):
             return self.loss
         raise ValueError(f'loss={self.loss!r} does not give probabilities for {n_classes} classes. Use "log_loss".')
 
+    def _find_scorer(self) -> Any:
+        from sklearn.metrics import log_loss, make_scorer
+
+        if self.scoring != "neg_log_loss":
+            return super()._find_scorer()
+        # The stock scorer takes the classes from the validation rows, which may lack a rare one.
+        return make_scorer(log_loss, response_method="predict_proba", greater_is_better=False, labels=self.classes_)
+
     def _as_given(self, targets: np.ndarray) -> np.ndarray:
         return self.classes_[targets.astype(np.intp)]
 

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -123,7 +124,13 @@ class BoostingParameters:
     subsample: Any = parameter("auto", SHARE, "Each row's chance of being used in a round. Auto: 1.")
     sampling: Any = parameter("auto", names("uniform"), "How those rows are drawn. Auto: uniformly.")
     subsample_features: Any = parameter("auto", SHARE, "The share of the columns drawn for each round. Auto: 1.")
-    max_features: Any = parameter("auto", SHARE, "The share of the round's columns drawn for each split. Auto: 1.")
+    max_features: Any = parameter(
+        "auto",
+        Domain(  # scikit-learn's trees read the integer 1 as one column
+            f"{SHARE.words}.0 (not a count)", lambda value: SHARE.holds(value) and not isinstance(value, Integral)
+        ),
+        "The share of the round's columns drawn for each split. Auto: 1.0.",
+    )
     max_bins: Any = parameter(
         "auto", integer(2, MAX_BINS), "Bins for a numeric column; its gaps get one more. Auto: 255."
     )

@@ -1,5 +1,6 @@
 """Laying out the training and validation rows of one fit."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable
 from numbers import Integral
@@ -68,10 +69,20 @@ def _last_split(training: Rows, cv: Any, seed: int, stratified: bool) -> tuple[n
         fitted, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
     else:
         fitted, held_out = _last_given_split(training, cv)
+        if n_shared := np.count_nonzero(np.isin(held_out, fitted)):
+            raise ValueError(
+                f"The last split of cv validates on {n_shared:,} rows that it also trains on. Keep the two apart."
+            )
     if not len(fitted) or not len(held_out):
         raise ValueError(
             f"The last split of cv leaves {len(fitted)} rows to train on and {len(held_out)} to validate on. "
             "Give more rows or X_val, or set early_stopping=False."
+        )
+    if stratified and (n_unlearned := np.count_nonzero(~np.isin(y[held_out], y[fitted]))):
+        warnings.warn(
+            f"The last split of cv holds out every row of a class ({n_unlearned:,} in all), which is thus never "
+            "learned. Give cv a count or a stratified splitter.",
+            stacklevel=5,
         )
     return fitted, held_out
 
@@ -80,7 +91,11 @@ def _last_given_split(training: Rows, cv: Any) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.model_selection import PredefinedSplit, check_cv
 
     y, kept = training.labelled.y, training.labelled.rows
-    last = deque(check_cv(cv).split(training.as_given(), y), maxlen=1)
+    try:
+        last = deque(check_cv(cv).split(training.as_given(), y), maxlen=1)
+    except ValueError as error:
+        advice = " Pass the splits themselves: cv=list(splitter.split(X, y, groups))." * ("groups" in str(error))
+        raise ValueError(f"cv={cv!r} cannot split these rows. {error}{advice}") from None
     # Ready-made splits number the rows as the user gave them; a splitter sees only those with weight.
     is_ready_made = isinstance(cv, list | tuple | PredefinedSplit)
     numbers = np.arange(count_rows(training.X) if is_ready_made else len(y))
