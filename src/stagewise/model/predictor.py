@@ -88,7 +88,7 @@ class Predictor:
             Bench(
                 tile=tile,
                 stride=stride,
-                bytes=zeros(len(self._program.views) * stride, np.int8),
+                bytes=zeros(max(len(self._program.views), 1) * stride, np.int8),  # sliced even if no tree splits
                 totals=zeros(self._n_outputs * stride, np.float64),
                 leaves=zeros(GROUP * TILE, np.uint8),
                 walkers=np.empty(N_WALKERS, Walker.dtype),
