@@ -47,7 +47,7 @@ class SparseSource(Source):
 
     def learn(self, categories: Iterable[int]) -> tuple[ColumnSchema, ...]:
         matrix = self.by_column
-        n_gaps = np.diff(np.append(0, np.cumsum(matrix.data != matrix.data))[matrix.indptr])
+        n_gaps = np.diff(np.flatnonzero(matrix.data != matrix.data).searchsorted(matrix.indptr))
         columns = [ColumnSchema(name, EMPTY if n == self.n_rows else NUMBER) for name, n in enumerate(n_gaps.tolist())]
         listed = set(categories)
         for index in range(self.n_columns) if may_have_ties(Dense(matrix.data)) else listed:

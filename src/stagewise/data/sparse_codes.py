@@ -1,5 +1,6 @@
 """Binning and coding a sparse training table, to the same bins and codes as its dense copy."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -78,12 +79,19 @@ def _learn(schema: Schema, training: SparseColumns, max_bins: int, min_level_row
         n_filled = n_rows - len(stored)
         return number_bins(np.sort(np.concatenate((stored, [fill][:n_filled]))), max_bins, fill, max(n_filled - 1, 0))
 
+    @functools.cache
+    def for_flag(value: float, fill: float) -> ColumnBins:  # two values get a bin each, whatever their counts
+        return from_values(np.array([value]), fill, 2)[0]
+
     for index, column in enumerate(schema):
         (rows, stored), fill = training.stored(index), float(training.fills[index])
         if column.is_category:
             counts = count_levels(stored, len(column.labels))
             counts[int(fill)] += training.n_rows - len(rows)
             bins.append(category_bins(counts, min_level_rows))
+            continue
+        if 0 < len(rows) < training.n_rows and not (stored != stored[0]).any():
+            bins.append(for_flag(float(stored[0]), fill))
             continue
         # As for a dense column: a sample with few values is not trusted to have them all.
         if len(rows) >= max_bins and n_sampled < training.n_rows:

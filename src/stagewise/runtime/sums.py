@@ -12,6 +12,7 @@ import numpy as np
 
 from stagewise.runtime.intrinsics import bits_of, from_bits, greater
 from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.lanes import N_FLOATS, largest, load_floats
 from stagewise.runtime.memory import Span, Struct
 
 WINDOW_BITS = 32
@@ -23,6 +24,7 @@ TALLY_LENGTH = N_WINDOWS * ENTRY
 
 _MANTISSA_BITS = 52
 _MAGNITUDE = (1 << 63) - 1
+_EVEN_EXPONENT = 0x7FE << _MANTISSA_BITS
 
 
 @inline
@@ -64,10 +66,11 @@ class Addition(Struct):
 def add_block(addition: Addition, magnitudes: int) -> None:
     """Add the values, or with `magnitudes` their absolute values."""
     values, mask = addition.values, _MAGNITUDE if magnitudes else -1
-    largest = 0
-    for index in range(len(values)):
-        largest = greater(largest, (bits_of(values[index]) & _MAGNITUDE) >> 32)
-    top = window_of(from_bits(largest << 32))
+    # Windows start at even exponents, so the lowest bit can go; without it no float is NaN or infinite.
+    exponents = from_bits(bits_of(load_floats(values, 0)) & _EVEN_EXPONENT)
+    for index in range(N_FLOATS, len(values), N_FLOATS):
+        exponents = greater(from_bits(bits_of(load_floats(values, index)) & _EVEN_EXPONENT), exponents)
+    top = window_of(largest(exponents))
     high = middle = low = 0
     for index in range(len(values)):
         first, second, third = limbs(from_bits(bits_of(values[index]) & mask), top)
