@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from stagewise.losses.base import Loss
 from stagewise.runtime.jit import kernel
-from stagewise.runtime.lanes import N_FLOATS, load_floats, store_floats
 from stagewise.runtime.memory import Span, Struct
+from stagewise.runtime.moves import N_FLOATS, load_floats, store_floats
 from stagewise.runtime.sums import order_free_sum
 
 RowTerms = Callable[[float, float], tuple[float, float, float]]

@@ -10,7 +10,7 @@ from stagewise.losses.links import Link, Logit, Softmax, sigmoid
 from stagewise.runtime.elementary import exp, exp_fraction, log, log_one_plus
 from stagewise.runtime.intrinsics import choose, greater
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lanes import N_FLOATS, load_floats, store_floats
+from stagewise.runtime.moves import N_FLOATS, load_floats, store_floats
 
 _SMALLEST_SHARE = 1e-15  # of a class without weight, so that its score is finite
 

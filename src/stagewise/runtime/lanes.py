@@ -14,13 +14,8 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from stagewise.runtime.intrinsics import bits_of, choose, from_bits, greater, lesser, shift_right, splat
-from stagewise.runtime.lowering import F64, I32, I64, SpanType, element_address, primitive
-from stagewise.runtime.memory import Int32, Pair, Span
+from stagewise.runtime.lowering import F64, I32, I64, primitive
 
-N_FLOATS = 8
-N_PAIRS = 8
-# Pairs are split into two vectors in the order that needs no shuffle across halves of a register.
-_PAIR_ORDER = [0, 2, 1, 3, 4, 6, 5, 7]
 _ELEMENTS = {types.float64: F64, types.int64: I64, types.boolean: ir.IntType(1)}
 
 
@@ -34,9 +29,6 @@ class LanesType(types.Type):
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.element], lanes.count))
-
-
-_FLOATS, _WORDS = LanesType(types.float64, N_FLOATS), LanesType(types.int64, N_PAIRS)
 
 
 def _lanewise(function: Any, n_operands: int, body: Any, element: types.Type | None = None) -> None:
@@ -70,7 +62,7 @@ def _compare(builder: ir.IRBuilder, is_real: bool, relation: str, left: ir.Value
 
 
 def _magnitude(builder: ir.IRBuilder, is_real: bool, vector: ir.Value) -> ir.Value:
-    return _call(builder, f"fabs.v{vector.type.count}f64", vector.type, vector)
+    return call_llvm(builder, f"fabs.v{vector.type.count}f64", vector.type, vector)
 
 
 for _name, _integer, _real in [
@@ -112,146 +104,13 @@ _lanewise(bits_of, 1, lambda builder, _, vector: _retyped(builder, vector, I64),
 _lanewise(from_bits, 1, lambda builder, _, vector: _retyped(builder, vector, F64), types.float64)
 
 
-def _move(builder: ir.IRBuilder, kinds: Any, span: Any, start: Any, kind: ir.VectorType, vector: Any = None) -> Any:
-    """Load a vector, or store one. Lanes past the end of the span are masked, on a path of their own."""
-    pointer = builder.bitcast(element_address(builder, kinds[0], span, start), kind.as_pointer())
-    n_left = builder.mul(builder.sub(builder.extract_value(span, 1), start), I64(kinds[0].item_size // 8))
-    with builder.goto_entry_block():
-        loaded = builder.alloca(kind)
-    with builder.if_else(builder.icmp_signed("<", n_left, I64(kind.count)), likely=False) as (short, whole):
-        with short:
-            numbers = ir.VectorType(I64, kind.count)(list(range(kind.count)))
-            mask = builder.icmp_signed("<", numbers, splat(builder, n_left, kind.count))
-            suffix = f"v{kind.count}{kind.element.intrinsic_name}.p0"
-            if vector is None:
-                builder.store(_call(builder, f"masked.load.{suffix}", kind, pointer, I32(8), mask, kind(None)), loaded)
-            else:
-                _call(builder, f"masked.store.{suffix}", ir.VoidType(), vector, pointer, I32(8), mask)
-        with whole:
-            if vector is None:
-                builder.store(builder.load(pointer, align=8), loaded)
-            else:
-                builder.store(vector, pointer, align=8)
-    return builder.load(loaded) if vector is None else None
-
-
-def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
 
 
-def _shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, order: Sequence[int]) -> ir.Value:
+def shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, order: Sequence[int]) -> ir.Value:
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(order))(list(order)))
-
-
-def _gather(builder: ir.IRBuilder, source: ir.Value, rows: ir.Value, n_rows: int, width: int) -> ir.Value:
-    """One vector of `width` words from each of the first `n_rows` rows."""
-    numbers = builder.bitcast(builder.extract_value(rows, 0), I32.as_pointer())
-    records = builder.bitcast(builder.extract_value(source, 0), ir.VectorType(I64, width).as_pointer())
-    places = (builder.load(builder.gep(numbers, [I64(row)])) for row in range(n_rows))
-    parts = [builder.load(builder.gep(records, [builder.zext(place, I64)]), align=8) for place in places]
-    while len(parts) > 1:
-        order = range(2 * parts[0].type.count)
-        parts = [_shuffle(builder, first, second, order) for first, second in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
-
-
-def _unzip(builder: ir.IRBuilder, words: ir.Value) -> ir.Value:
-    halves = [_shuffle(builder, words, words, [2 * pair + word for pair in _PAIR_ORDER]) for word in range(2)]
-    return cgutils.pack_array(builder, halves)
-
-
-def load_floats(span: Span[float], start: int) -> Any:
-    """`N_FLOATS` values; zeros past the end of the span."""
-
-
-@primitive(load_floats, SpanType, types.Integer, result=lambda span, _: _FLOATS(span, types.int64))
-def _load_floats(builder: ir.IRBuilder, kinds: Any, span: ir.Value, start: ir.Value) -> ir.Value:
-    return _move(builder, kinds, span, start, ir.VectorType(F64, N_FLOATS))
-
-
-def store_floats(span: Span[float], start: int, values: Any) -> None:
-    """Store the lanes that fit in the span. One float stands for itself in every lane."""
-
-
-@primitive(
-    store_floats, SpanType, types.Integer, types.Type, result=lambda span, _, kind: types.void(span, types.int64, kind)
-)
-def _store_floats(builder: ir.IRBuilder, kinds: Any, span: ir.Value, start: ir.Value, values: ir.Value) -> None:
-    values = splat(builder, values, N_FLOATS) if values.type == F64 else values
-    _move(builder, kinds, span, start, values.type, values)
-
-
-def load_pairs(span: Span[Pair], start: int) -> tuple[Any, Any]:
-    """The first and the second words of `N_PAIRS` pairs, in the order of `pair_indices`."""
-    raise NotImplementedError("only kernels call this")
-
-
-@primitive(load_pairs, SpanType, types.Integer, result=lambda span, _: types.UniTuple(_WORDS, 2)(span, types.int64))
-def _load_pairs(builder: ir.IRBuilder, kinds: Any, span: ir.Value, start: ir.Value) -> ir.Value:
-    return _unzip(builder, _move(builder, kinds, span, start, ir.VectorType(I64, 2 * N_PAIRS)))
-
-
-def gather_pairs(span: Span[Any], rows: Span[Int32]) -> tuple[Any, Any]:
-    """`load_pairs` for the pairs of words at the first `N_PAIRS` of `rows`."""
-    raise NotImplementedError("only kernels call this")
-
-
-@primitive(gather_pairs, SpanType, SpanType, result=lambda *kinds: types.UniTuple(_WORDS, 2)(*kinds))
-def _gather_pairs(builder: ir.IRBuilder, kinds: Any, span: ir.Value, rows: ir.Value) -> ir.Value:
-    return _unzip(builder, _gather(builder, span, rows, N_PAIRS, 2))
-
-
-def store_pairs(span: Span[Pair], start: int, firsts: Any, seconds: Any) -> None:
-    """The reverse of `load_pairs`."""
-
-
-@primitive(
-    store_pairs,
-    SpanType,
-    types.Integer,
-    LanesType,
-    LanesType,
-    result=lambda span, _, *both: types.void(span, types.int64, *both),
-)
-def _store_pairs(builder: ir.IRBuilder, kinds: Any, span: Any, start: Any, firsts: Any, seconds: Any) -> None:
-    order = [_PAIR_ORDER.index(pair) + word * N_PAIRS for pair in range(N_PAIRS) for word in range(2)]
-    words = _shuffle(builder, firsts, seconds, order)
-    _move(builder, kinds, span, start, words.type, words)
-
-
-def transpose_rows(source: Span[int], width: int, rows: Span[Int32], target: Span[int], stride: int) -> None:
-    """For four rows of `source`, `target[word * stride + i] = source[rows[i] * width + word]`. `width` is a literal."""
-
-
-@primitive(
-    transpose_rows,
-    SpanType,
-    types.IntegerLiteral,
-    SpanType,
-    SpanType,
-    types.Integer,
-    result=lambda *kinds: types.void(*kinds),
-    literal=True,
-)
-def _transpose_rows(
-    builder: ir.IRBuilder, kinds: Any, source: Any, _: Any, rows: Any, target: Any, stride: Any
-) -> None:
-    width = kinds[1].literal_value
-    words = _gather(builder, source, rows, 4, width)
-    for word in range(width):
-        column = _shuffle(builder, words, words, range(word, 4 * width, width))
-        address = element_address(builder, kinds[3], target, builder.mul(stride, I64(word)))
-        builder.store(column, builder.bitcast(address, column.type.as_pointer()), align=8)
-
-
-def pair_indices(start: int) -> Any:
-    """The index of the pair in each lane of `load_pairs(span, start)`."""
-
-
-@primitive(pair_indices, types.Integer, result=lambda _: _WORDS(types.int64))
-def _pair_indices(builder: ir.IRBuilder, kinds: Any, start: ir.Value) -> ir.Value:
-    return builder.add(splat(builder, start, N_PAIRS), ir.VectorType(I64, N_PAIRS)(_PAIR_ORDER))
 
 
 def largest(values: Any) -> float:
@@ -262,7 +121,7 @@ def largest(values: Any) -> float:
 @primitive(largest, LanesType, result=lambda lanes: types.float64(lanes))
 def _largest(builder: ir.IRBuilder, kinds: Any, values: ir.Value) -> ir.Value:
     while (half := values.type.count // 2) > 0:
-        first, second = (_shuffle(builder, values, values, range(start, start + half)) for start in (0, half))
+        first, second = (shuffle(builder, values, values, range(start, start + half)) for start in (0, half))
         values = builder.select(builder.fcmp_ordered(">", first, second), first, second)
     return builder.extract_element(values, I32(0))
 
@@ -275,6 +134,6 @@ def any_negative(values: Any) -> bool:
 @primitive(any_negative, LanesType, result=lambda lanes: types.boolean(lanes))
 def _any_negative(builder: ir.IRBuilder, kinds: Any, values: ir.Value) -> ir.Value:
     bits, half = _retyped(builder, values, I64), values.type.count // 2
-    either = builder.or_(*(_shuffle(builder, bits, bits, range(start, start + half)) for start in (0, half)))
+    either = builder.or_(*(shuffle(builder, bits, bits, range(start, start + half)) for start in (0, half)))
     signs = builder.bitcast(builder.icmp_signed("<", either, either.type(None)), ir.IntType(half))
     return builder.icmp_unsigned("!=", signs, signs.type(0))

@@ -12,8 +12,9 @@ import numpy as np
 
 from stagewise.runtime.intrinsics import bits_of, from_bits, greater
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lanes import N_FLOATS, largest, load_floats
+from stagewise.runtime.lanes import largest
 from stagewise.runtime.memory import Span, Struct
+from stagewise.runtime.moves import N_FLOATS, load_floats
 
 WINDOW_BITS = 32
 N_WINDOWS = 65

@@ -1,4 +1,4 @@
-"""The holder of rows in this process: it answers the grower's batches on the thread team, in compiled code."""
+"""The holder of rows in this process: the memory that the CPU's kernels grow trees in."""
 
 import itertools
 from dataclasses import dataclass
@@ -7,24 +7,20 @@ import numpy as np
 
 from stagewise.data.codes import BYTE_CODES, Codes
 from stagewise.runtime.hashing import HASH_RANGE
-from stagewise.runtime.intrinsics import copy, greater, invoke, lesser, pointer_of
-from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lanes import N_PAIRS
-from stagewise.runtime.memory import Span, Struct, Structs, zeros
-from stagewise.runtime.team import Team, run_tasks
+from stagewise.runtime.memory import Structs, zeros
+from stagewise.runtime.moves import N_PAIRS
+from stagewise.runtime.team import Team
 from stagewise.trees import histogram, listed, partition, scan, sweep
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
+from stagewise.trees.jobs import TILE_ROWS, Trees, grow_alone, grow_tree
 from stagewise.trees.layout import STRIPE_WORDS, Layout
 from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
-from stagewise.trees.state import MAX_SET_LEVELS, NONE, Split
+from stagewise.trees.state import MAX_SET_LEVELS, Split
 
 _CELLS_PER_GATHERED_ROW, _MOST_SMALL_ROWS = 4, 4096
-_TILE_ROWS = 1024  # gathered at a time from a large node: two tiles fit in the L2 cache
-_LEAST_TILES, _LEAST_TILE_ROWS = 4, 256  # for each thread, since nothing prefetches its first
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
-_CELLS_PER_CALL = 1 << 28  # added before a long tree returns to Python, for Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ class LocalShards:
         # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
         worth_gathering = layout.n_raw_cells // _CELLS_PER_GATHERED_ROW if team.size > 1 else _MOST_SMALL_ROWS
         small_node_rows = tuning.small_node_rows or min(worth_gathering, _MOST_SMALL_ROWS)
-        room = sweep.padded(max(_TILE_ROWS, small_node_rows))
+        room = sweep.padded(max(TILE_ROWS, small_node_rows))
         n_shards = tuning.n_shards or team.size * min(-(-n_training // (team.size * _SHARD_ROWS)), 8)
         shards = _make_shards(n_training, codes.n_rows, n_shards, grower.n_nodes)
         longest = -(-codes.n_rows // n_shards) + 1
@@ -98,13 +94,8 @@ class LocalShards:
     def grow(self) -> None:
         """Grow the tree that the grower has started, and add its values to the scores."""
         self._team.wake()
-        while not _grow.call(self.held.address):
+        while not grow_tree.call(self.held.address):
             self._team.wake()
-
-
-class _Trees(Struct):
-    addresses: Span[int]  # of `Shards`; 0 once its tree is complete
-    grow: int
 
 
 class SideBySide:
@@ -114,18 +105,12 @@ class SideBySide:
         self.members, self._team = members, team
         self._all = np.array([member.held.address for member in members])
         self._unfinished = self._all.copy()
-        self._trees = _Trees(addresses=self._unfinished, grow=_grow)
+        self._trees = Trees(addresses=self._unfinished, grow=grow_tree)
 
     def grow(self) -> None:
         self._unfinished[:] = self._all
         while self._unfinished.any():
-            self._team.run(_grow_alone, self._trees, len(self.members))
-
-
-@kernel
-def _grow_alone(trees: _Trees, index: int, thread: int) -> None:
-    if trees.addresses[index] and invoke(trees.grow, trees.addresses[index]):
-        trees.addresses[index] = 0
+            self._team.run(grow_alone, self._trees, len(self.members))
 
 
 def _choose_kernels(sweeps: np.ndarray, packs: bool) -> None:
@@ -203,62 +188,3 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: in
         spread=zeros(n_rows * bool(len(layout.list_starts)), np.uint8),
         goes_left=zeros(most_cells, np.uint8),
     )
-
-
-@kernel
-def _grow(held: Shards) -> int:
-    """Carry on with the tree. Return 1 when it is complete, or 0 for a pause."""
-    growth, crew, context, n_shards = held.growth, held.crew, pointer_of(held), len(held.shards)
-    if growth.n_nodes == 0:
-        run_tasks(crew, held.plant_shard, context, n_shards)
-    n_added = 0
-    while n_added < _CELLS_PER_CALL:
-        if not invoke(held.advance, growth):
-            run_tasks(crew, held.finish_shard, context, n_shards)
-            return 1
-        run_tasks(crew, held.partition_shard, context, n_shards * growth.n_expanded)
-        n_added += _answer(held) * len(held.features) + growth.n_requests * held.n_cells
-        _collect(held)
-    return 0
-
-
-@inline
-def _answer(held: Shards) -> int:
-    """Have the threads find their best split for every request. Return the number of rows summed."""
-    growth, crew, context, n_parts = held.growth, held.crew, pointer_of(held), len(held.part_starts) - 1
-    n_summed = n_small = 0
-    for request in range(growth.n_requests):
-        n_rows = histogram.count_rows(held, growth.requests[request].node)
-        n_summed += n_rows
-        if n_rows <= held.small_node_rows:
-            n_small += 1
-            continue
-        held.large_request, held.large_rows = request, n_rows
-        held.large_stamp += 1
-        n_tiles = lesser(_LEAST_TILES, n_rows // (_LEAST_TILE_ROWS * crew.size))
-        held.n_tiles = crew.size * greater(n_tiles, (n_rows - 1) // (_TILE_ROWS * crew.size) + 1)
-        run_tasks(crew, held.sum_tile, context, held.n_tiles)
-        run_tasks(crew, held.scan_part, context, n_parts)
-    held.large_request = NONE
-    run_tasks(crew, held.scan_part, context, n_parts * growth.n_requests * lesser(n_small, 1))
-    return n_summed
-
-
-@inline
-def _collect(held: Shards) -> None:
-    """Give each node the best of the threads' candidates, and clear those for the next batch."""
-    growth, n_outputs = held.growth, held.growth.rules.n_outputs
-    for answer in range(2 * growth.n_requests):
-        request = growth.requests[answer >> 1]
-        node = request.sibling if answer & 1 else request.node
-        if node == NONE:
-            continue
-        best = growth.splits[node]
-        best.score = 0.0
-        for thread in range(len(held.scratch)):
-            search = held.scratch[thread].search
-            candidate = search.candidates[answer]
-            if scan.beats(candidate.score, candidate.feature, best):
-                growth.splits[node] = candidate
-                copy(search.left_sums[answer * n_outputs :][:n_outputs], growth.left_sums[node * n_outputs :])
-            candidate.score = 0.0

@@ -24,10 +24,10 @@ def plant_shard(held: Shards, index: int, thread: int) -> None:
     first, n_rows = shard.first_training, shard.stop_training - shard.first_training
     order, n_sampled = shard.order, n_rows
     if held.sample_threshold < HASH_RANGE:
-        key, threshold, offset, n_sampled = held.sample_key, held.sample_threshold, held.first_global_row, 0
+        key, threshold, n_sampled = held.sample_key, held.sample_threshold, 0
         for row in range(n_rows):  # the others fill the same stretch from its far end
             order[n_sampled] = order[n_rows - 1 - (row - n_sampled)] = first + row
-            n_sampled += mix(key, offset + first + row) < threshold
+            n_sampled += mix(key, first + row) < threshold
     else:
         _count_from(first, order[:n_rows])
     _count_from(shard.first_validation, order[n_rows:])

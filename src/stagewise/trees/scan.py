@@ -16,8 +16,9 @@ from stagewise.runtime.intrinsics import (
     shift_right,
 )
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lanes import N_PAIRS, any_negative, largest, load_pairs, pair_indices
+from stagewise.runtime.lanes import any_negative, largest
 from stagewise.runtime.memory import CACHE_LINE, Pair, Span, Struct
+from stagewise.runtime.moves import N_PAIRS, load_pairs, pair_indices
 from stagewise.trees.gain import (
     bounded_score,
     count_of,

@@ -103,7 +103,6 @@ class Shards(Struct):
     # Row sampling: a row is kept if its hash is below the threshold.
     sample_key: int
     sample_threshold: int
-    first_global_row: int
 
     # Threads share out a small node's features, and a large node's rows, one large node at a time.
     small_node_rows: int

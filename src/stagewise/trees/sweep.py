@@ -21,8 +21,8 @@ from stagewise.runtime.intrinsics import (
     prefetch,
 )
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lanes import N_PAIRS, gather_pairs, store_pairs, transpose_rows
 from stagewise.runtime.memory import CACHE_LINE, Pair, Span
+from stagewise.runtime.moves import N_PAIRS, gather_pairs, store_pairs, transpose_rows
 from stagewise.trees.gain import pack, row_mass, to_fixed
 from stagewise.trees.layout import STRIPE_WORDS, WORD_LANES, Sweep
 from stagewise.trees.shards import Scratch, Shards
