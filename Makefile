@@ -13,7 +13,7 @@ test: .venv/.installed-test
 # The tests that drive the kernels, with every index checked. One that is out of bounds stops the process.
 test-bounds: .venv/.installed-test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(ARGS) $(patsubst %,tests/test_%.py,\
-		arithmetic binning columns constraints determinism grower losses parameters prediction sampling sparse stopping targets)
+		arithmetic binning columns constraints determinism grower losses parameters prediction random_tables sampling sparse stopping targets)
 
 # The kernels against the CPU's results, on a real card. Without one this fails. Use CUPY=cupy-cuda12x for CUDA 12.
 CUPY ?= cupy-cuda13x[ctk]

@@ -170,8 +170,15 @@ def test_rare_flags_in_a_million_rows_are_all_learned():
     rows = np.random.default_rng(0).choice(1_000_000, (16, 30), replace=False)
     X = np.zeros((1_000_000, 16), np.uint8)
     X[rows, np.arange(16)[:, None]] = 1
-    model = GBMRegressor(n_estimators=5, learning_rate=0.5).fit(X, X @ np.arange(1.0, 17.0))
+    model = GBMRegressor(callbacks=[lambda round, *_: round == 40]).fit(X, X @ np.arange(1.0, 17.0))
     assert_allclose(model.predict(np.eye(16)), np.arange(1, 17), rtol=0.04)
+
+
+@pytest.mark.parametrize("idle", [1.0, "x", [f"id{row}" for row in range(2000)]], ids=["number", "label", "identifier"])
+def test_a_column_of_one_code_changes_nothing_when_it_shares_a_byte(idle):
+    X = pd.DataFrame(np.random.default_rng(0).integers(2, size=(2000, 3)), columns=["a", "b", "c"])
+    y, padded = X @ [1.0, 2.0, 3.0], X.assign(idle=idle)
+    assert_array_equal(GBMRegressor().fit(padded, y).predict(padded), GBMRegressor().fit(X, y).predict(X))
 
 
 def test_constant_and_empty_columns_change_nothing():

@@ -108,7 +108,7 @@ def _cumulate(raw: Span[Pair], feature: Feature, cells: Span[Pair]) -> None:
     running, block, first_code = Pair(0, 0), feature.place_value, feature.first_code
     cells[0] = running
     cells = cells[first_code : feature.n_cells]
-    if block == 1:
+    if feature.ends_lane:  # not `block == 1`: features of one code may follow, and need the total
         for digit in range(len(cells)):
             running += raw[digit]
             cells[digit] = running
