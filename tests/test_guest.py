@@ -255,7 +255,7 @@ def test_a_damaged_or_stale_cache_is_compiled_again(damage, own_cache, monkeypat
     [file] = [path for path in own_cache.rglob("*") if path.is_file()]
     content = file.read_bytes()
     if damage == "stale":
-        monkeypatch.setattr(cache, "_sources_digest", lambda: b"other sources")
+        monkeypatch.setattr(cache, "sources_digest", lambda: b"other sources")
     elif damage == "folder":
         file.unlink()
         file.mkdir()

@@ -103,7 +103,7 @@ class BoostingParameters:
     min_samples_leaf: Any = parameter(
         "auto",
         integer(1),
-        "Rows in a leaf, whatever their weights. Auto: 20; if n_estimators is auto, 10 or a twentieth of the rows.",
+        "Rows in a leaf, whatever their weights. Auto: 20; if n_estimators is auto, min(16, rows / 20).",
     )
     min_child_weight: Any = parameter("auto", NOT_NEGATIVE, "The least sum of hessians in a leaf. Auto: 0.001.")
     min_split_gain: Any = parameter(

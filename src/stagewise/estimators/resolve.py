@@ -65,7 +65,7 @@ def resolve(
         "cv": _FOLDS if stops and not has_validation else None,
         "max_leaf_nodes": None if by_level else 31,
         "max_depth": 6 if by_level and is_auto(given["max_leaf_nodes"]) else None,
-        "min_samples_leaf": min(max(n_rows // 20, 1), 10) if chooses else 20,
+        "min_samples_leaf": min(max(n_rows // 20, 1), 16) if chooses else 20,  # 16 is 20 less the held-out fifth
         "categorical_features": [  # an integer would be read as a position
             column.name if isinstance(column.name, str) else position
             for position, column in enumerate(schema)
