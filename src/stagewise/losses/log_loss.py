@@ -51,7 +51,7 @@ class LogLoss(CompiledLoss):
 @inline
 def class_terms(odds: float, total_odds: float, is_target: bool) -> tuple[float, float]:
     """One class's gradient and curvature."""
-    probability = odds * (1.0 / total_odds)  # the compiler then divides once for all classes
+    probability = odds / total_odds
     return probability - choose(is_target, 1.0, 0.0), probability * (1.0 - probability)
 
 

@@ -213,23 +213,9 @@ def count_below(edges: Span[float], value: float) -> int:
 
 @primitive(count_below, SpanType, types.Float, result=lambda span, _: _int(span, _float))
 def _count_below(builder: ir.IRBuilder, kinds: Any, edges: ir.Value, value: ir.Value) -> ir.Value:
-    # Each quarter's masks keep one 16-bit word of every lane, so three blends merge them: order does not
-    # matter to a count, and packing them in order takes seven shuffles.
-    quarters, words = (
-        builder.bitcast(builder.extract_value(edges, 0), ir.VectorType(F64, 4).as_pointer()),
-        ir.VectorType(ir.IntType(16), 16),
-    )
-    merged = words(None)
-    for quarter in range(4):
-        below = builder.fcmp_ordered(
-            "<", builder.load(builder.gep(quarters, [I64(quarter)]), align=8), splat(builder, value, 4)
-        )
-        masks = builder.bitcast(builder.sext(below, ir.VectorType(I64, 4)), words)
-        order = [word + 16 * (word % 4 == quarter) for word in range(16)]
-        merged = builder.shuffle_vector(merged, masks, ir.VectorType(I32, 16)(order))
-    both_bytes = builder.bitcast(merged, ir.VectorType(I8, 32))
-    signs = builder.bitcast(builder.icmp_signed("<", both_bytes, both_bytes.type(None)), I32)
-    return builder.lshr(builder.zext(builder.ctpop(signs), I64), I64(1))
+    vector = builder.bitcast(builder.extract_value(edges, 0), ir.VectorType(F64, 16).as_pointer())
+    below = builder.fcmp_ordered("<", builder.load(vector, align=8), splat(builder, value, 16))
+    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(16)), I64))
 
 
 def count_ones(value: int) -> int:
