@@ -135,7 +135,7 @@ class Card:
         n_bytes = max(length * np.dtype(dtype).itemsize, 1)
         address = self._own(_checked(self._api.cuMemAllocHost(n_bytes)), self._api.cuMemFreeHost)
         ctypes.memset(address, 0, n_bytes)
-        return np.frombuffer((ctypes.c_char * n_bytes).from_address(address), dtype, length)
+        return np.frombuffer((ctypes.c_char * n_bytes).from_address(address), dtype, length)  # type: ignore[call-overload]
 
     def clear(self, buffer: Elsewhere) -> None:
         _checked(self._api.cuMemsetD8Async(buffer.address, 0, buffer.nbytes, self._stream))
