@@ -8,23 +8,21 @@ import numpy as np
 
 from stagewise.boosting.holder import Holder, Targets, Totals
 from stagewise.boosting.loop import boost
+from stagewise.boosting.preparation import code_tables, team_for
 from stagewise.boosting.progress import ProgressBar
 from stagewise.boosting.stopping import History
 from stagewise.boosting.threads import ThreadHolder
 from stagewise.data.binning import ColumnBins
-from stagewise.data.codes import BinLearner, bin_and_code
+from stagewise.data.codes import BinLearner
 from stagewise.data.schema import Schema
-from stagewise.data.sparse_codes import bin_and_code_sparse
-from stagewise.data.table import SparseColumns, Table
+from stagewise.data.table import Table
 from stagewise.losses import Loss
 from stagewise.model.model import Model
 from stagewise.runtime.sums import order_free_sum
-from stagewise.runtime.team import Team, count_threads
+from stagewise.runtime.team import Team
 from stagewise.trees.grower import MOST_PACKED_ROWS, TreeSettings
 from stagewise.trees.local import Tuning
 from stagewise.trees.tree import Tree
-
-_VALUES_PER_THREAD = 4096  # rows x columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,31 +104,24 @@ def train(
 
 @contextlib.contextmanager
 def _hold(problem: Problem, plan: Plan) -> Iterator[Holder]:
-    n_useful = problem.targets.n_training * len(problem.schema) // _VALUES_PER_THREAD
-    with Team(min(count_threads(plan.n_jobs), n_useful) if n_useful > 1 else 1) as team:
+    min_level_rows = plan.trees.min_level_rows(problem.targets.n_training)
+    with team_for(problem.targets.n_training * len(problem.schema), plan.n_jobs) as team:
         if plan.device == "cuda":
-            with _hold_on_card(problem, plan, team) as holder:
+            with _hold_on_card(problem, plan, team, min_level_rows) as holder:
                 yield holder
             return
-        inputs = problem.schema, problem.tables, plan.max_bins, plan.trees.min_level_rows(problem.targets.n_training)
-        if isinstance(problem.tables[0].values, SparseColumns):
-            codes = bin_and_code_sparse(*inputs, problem.kept_bins)
-        else:
-            codes = bin_and_code(*inputs, team, problem.kept_bins)
+        codes = code_tables(problem.schema, problem.tables, plan.max_bins, min_level_rows, team, problem.kept_bins)
         codes = codes if problem.rows is None else codes.take(problem.rows)
         yield ThreadHolder(codes, problem.targets, plan.loss, plan.trees, team, plan.tuning)
 
 
 @contextlib.contextmanager
-def _hold_on_card(problem: Problem, plan: Plan, team: Team) -> Iterator[Holder]:
+def _hold_on_card(problem: Problem, plan: Plan, team: Team, min_level_rows: int) -> Iterator[Holder]:
     from stagewise.boosting.card import CardHolder, check_support
     from stagewise.cuda import coding
     from stagewise.cuda.driver import Card
 
-    loss, min_level_rows = (
-        check_support(problem.tables, plan.loss, plan.trees),
-        plan.trees.min_level_rows(problem.targets.n_training),
-    )
+    loss = check_support(problem.tables, plan.loss, plan.trees)
     with Card(team) as card:
         learner = BinLearner(problem.schema, problem.tables[0], plan.max_bins, min_level_rows, team, problem.kept_bins)
         codes = coding.learn_and_code(card, learner, problem.tables)

@@ -2,15 +2,12 @@
 
 import copy
 import inspect
-import os
 import warnings
-from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import NotFittedError
+from sklearn.base import is_classifier
 
 from stagewise.boosting.stopping import History
 from stagewise.boosting.training import Scorer, Watcher, train
@@ -19,6 +16,7 @@ from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
 from stagewise.estimators.domains import check_parameters
+from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
 from stagewise.estimators.resolve import make_plan, resolve
@@ -28,9 +26,7 @@ from stagewise.losses import Loss
 from stagewise.model.model import Model
 
 
-class BaseGBM(BoostingParameters, BaseEstimator):
-    params_: dict[str, Any]
-    _model: Model
+class BaseGBM(BoostingParameters, TableEstimator):
     _known_scores: tuple[Any, np.ndarray] | None = None  # while a scorer runs: the validation table's
 
     def fit(
@@ -158,12 +154,6 @@ class BaseGBM(BoostingParameters, BaseEstimator):
 
         return watch
 
-    def _fitted(self) -> Model:
-        try:
-            return self._model
-        except AttributeError:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
-
     def _scores(self, X: Any) -> np.ndarray:
         model = self._fitted()
         if self._known_scores is not None and X is self._known_scores[0]:
@@ -173,42 +163,3 @@ class BaseGBM(BoostingParameters, BaseEstimator):
 
             return scores_on_either(model, model.schema.read(kept_on_card(X), type(self).__name__), self.n_jobs)
         return model.predictor.scores(model.schema.read(X, type(self).__name__), self.n_jobs)
-
-    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
-        model = self._fitted()
-        return model.staged_scores(model.schema.read(X, type(self).__name__), self.n_jobs)
-
-    def apply(self, X: Any) -> np.ndarray:
-        """The number of the leaf that each row reaches: rows x rounds, and x classes if there are over two."""
-        model = self._fitted()
-        leaves = model.predictor.leaves(model.schema.read(X, type(self).__name__), self.n_jobs).T
-        return leaves.reshape(len(leaves), self.n_iter_, len(model.rounds[0])) if len(model.rounds[0]) > 1 else leaves
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that `stagewise.load` opens without running code. If this fails, an old file stays whole."""
-        from stagewise.estimators.saving import save  # which imports the estimators
-
-        save(self, path)
-
-    @property
-    def schema_(self) -> Schema:
-        return self._fitted().schema
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        return self._fitted().gain_shares()
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        names = [column.name for column in self._fitted().schema]
-        if not all(isinstance(name, str) for name in names):
-            raise AttributeError("feature_names_in_ exists only if every column of X was named with a string.")
-        return np.array(names, object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags

@@ -1,0 +1,68 @@
+"""What every estimator shares: a fitted model, the tables that it reads, and its file."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from stagewise.data.schema import Schema
+from stagewise.model.model import Model
+
+
+class TableEstimator(BaseEstimator):
+    params_: dict[str, Any]
+    n_jobs: Any
+    n_iter_: int
+    _model: Model
+
+    def _fitted(self) -> Model:
+        try:
+            return self._model
+        except AttributeError:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
+
+    def _scores(self, X: Any) -> np.ndarray:
+        model = self._fitted()
+        return model.predictor.scores(model.schema.read(X, type(self).__name__), self.n_jobs)
+
+    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
+        model = self._fitted()
+        return model.staged_scores(model.schema.read(X, type(self).__name__), self.n_jobs)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches: rows x rounds, and x classes if there are over two."""
+        model = self._fitted()
+        leaves = model.predictor.leaves(model.schema.read(X, type(self).__name__), self.n_jobs).T
+        return leaves.reshape(len(leaves), self.n_iter_, len(model.rounds[0])) if len(model.rounds[0]) > 1 else leaves
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `stagewise.load` opens without running code. If this fails, an old file stays whole."""
+        from stagewise.estimators.saving import save  # which imports the estimators
+
+        save(self, path)
+
+    @property
+    def schema_(self) -> Schema:
+        return self._fitted().schema
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return self._fitted().gain_shares()
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = [column.name for column in self._fitted().schema]
+        if not all(isinstance(name, str) for name in names):
+            raise AttributeError("feature_names_in_ exists only if every column of X was named with a string.")
+        return np.array(names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
