@@ -65,6 +65,8 @@ def check_support(tables: Sequence[Table], loss: Loss, settings: TreeSettings) -
     compiled = as_compiled(loss)
     if compiled is None:
         raise ValueError(f'device="cuda" takes only the built-in losses, not loss={loss!r}. Use device="cpu".')
+    if settings.growth == "symmetric":
+        raise ValueError('device="cuda" does not take growth="symmetric". Use device="cpu".')
     if settings.n_outputs > 1:
         raise ValueError('device="cuda" does not grow trees with vector leaves. Use device="cpu".')
     if any(isinstance(table.values, SparseColumns) for table in tables):

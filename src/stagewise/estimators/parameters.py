@@ -89,16 +89,19 @@ class BoostingParameters:
     )
     growth: Any = parameter(
         "auto",
-        names("leafwise", "depthwise"),
-        "Split the leaf with the highest gain next, or finish a level first. Auto: leafwise.",
+        names("leafwise", "depthwise", "symmetric"),
+        "Split the leaf with the highest gain next, finish a level first, or give a whole level one split. "
+        "Auto: leafwise.",
     )
     max_leaf_nodes: Any = parameter(
-        "auto", integer(2) | NOTHING, "Leaves in a tree. Auto: 31, or no limit for depthwise growth."
+        "auto",
+        integer(2) | NOTHING,
+        "Leaves in a tree; a symmetric one keeps to whole levels. Auto: 31 for leafwise growth, else no limit.",
     )
     max_depth: Any = parameter(
         "auto",
         integer(1) | NOTHING,
-        "Splits on the way to a leaf. Auto: no limit, or 6 for depthwise growth if max_leaf_nodes is auto.",
+        "Splits on the way to a leaf. Auto: no limit, or 6 for depthwise and symmetric growth if max_leaf_nodes is auto.",
     )
     min_samples_leaf: Any = parameter(
         "auto",

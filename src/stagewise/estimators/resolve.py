@@ -56,7 +56,7 @@ def resolve(
         if not stops and given[name] not in ("auto", None, "loss"):
             raise ValueError(f"{name} would be ignored, because this fit does not stop early. Set early_stopping=True.")
 
-    by_level = given["growth"] == "depthwise"
+    by_level = given["growth"] in ("depthwise", "symmetric")
     defaults = _CONSTANTS | {
         "n_estimators": 1000 if stops else 100,
         "early_stopping": stops,
@@ -87,6 +87,9 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
     # NumPy's scalars become Python's, whose arithmetic neither overflows nor loses precision.
     values = {name: value.item() if isinstance(value, np.generic) else value for name, value in resolved.items()}
     trees = {each.name: values[each.name] for each in fields(TreeSettings) if each.name in values}
+    if values["growth"] == "symmetric" and values["max_leaf_nodes"]:
+        n_levels = values["max_leaf_nodes"].bit_length() - 1
+        trees["max_depth"] = min(values["max_depth"] or n_levels, n_levels)
     trees |= read_constraints(values, schema, loss)
     return Plan(
         loss=loss,
