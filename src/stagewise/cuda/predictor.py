@@ -42,7 +42,7 @@ _converted: weakref.WeakKeyDictionary[Model, _Trees] = weakref.WeakKeyDictionary
 def scores_on_either(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
     """Raw scores from the card if there is one and the table is there or is long; otherwise from the CPU."""
     is_long = table.n_rows * len(model.rounds) * len(model.init) >= _FEWEST_WALKS
-    if table.is_on_card or (is_long and not isinstance(table.values, SparseColumns)):
+    if not model.derived and (table.is_on_card or (is_long and not isinstance(table.values, SparseColumns))):
         with contextlib.suppress(NoCardError):
             return card_scores(model, table, n_jobs)
     return model.predictor.scores(table.on_host(), n_jobs)

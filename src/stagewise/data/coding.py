@@ -9,9 +9,10 @@ from numba import types
 from numba.core import cgutils
 
 from stagewise.data.binning import ColumnBins
+from stagewise.data.formulas import Derivation
 from stagewise.data.table import TABLE_DTYPES, SparseColumns, Table
 from stagewise.runtime.intrinsics import copy, count_below, invoke
-from stagewise.runtime.jit import kernel
+from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import F64, I64, SpanType, primitive
 from stagewise.runtime.memory import Int32, Span, Struct, UInt16, zeros
 
@@ -61,6 +62,7 @@ class Tile(Struct):
     values: Span[float]
     codes: Span[UInt16]
     stored: Stored  # if the table is sparse
+    derivation: Derivation  # if the model has derived features
 
 
 def make_coder(bins: Sequence[ColumnBins]) -> Coder:
@@ -87,8 +89,8 @@ def describe_source(address: int, stride: int, dtype: np.dtype) -> tuple[int, in
     return address, stride, _DTYPES.index(dtype)
 
 
-def make_tiles(coder: Coder, table: Table, n_threads: int) -> list[Tile]:
-    """Buffers that read `table`, which the caller keeps alive."""
+def make_tiles(coder: Coder, table: Table, n_threads: int, n_derived: int = 0) -> list[Tile]:
+    """Buffers that read `table`, which the caller keeps alive. Derived features are read by their own kernel."""
     stored = None
     if isinstance(own := table.values, SparseColumns):
         stored = Stored(starts=own.starts, rows=own.rows, values=own.values, fills=own.fills, code_tile=code_tile)
@@ -100,6 +102,8 @@ def make_tiles(coder: Coder, table: Table, n_threads: int) -> list[Tile]:
         block, sources = own, np.empty(own.shape[1], Source.dtype)
         sources["start"] = block.ctypes.data + np.arange(len(sources)) * block.strides[1]
         sources["stride"], sources["number_type"] = block.strides[0], _DTYPES.index(block.dtype)
+    if n_derived:
+        sources = np.concatenate([sources, np.full(n_derived, np.array((0, 0, _ALREADY_READ), Source.dtype))])
     return [
         Tile(
             coder=coder,
@@ -158,10 +162,9 @@ def code_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
             codes[row] = count_below(edges, value) + (value == value)
 
 
-@kernel
-def _code_sparse_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
-    """Code the stored values and the fill once each, then spread the codes over the rows."""
-    stored, values, codes = tile.stored, tile.values, tile.codes
+@inline
+def _find_stored(stored: Stored, column: int, first_row: int, n_rows: int) -> tuple[int, int]:
+    """The first of the values stored for these rows, and their number."""
     start, stop = stored.starts[column], stored.starts[column + 1]
     high = stop
     while start < high:
@@ -170,6 +173,14 @@ def _code_sparse_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> N
     n_stored = 0
     while start + n_stored < stop and stored.rows[start + n_stored] < first_row + n_rows:
         n_stored += 1
+    return start, n_stored
+
+
+@kernel
+def _code_sparse_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
+    """Code the stored values and the fill once each, then spread the codes over the rows."""
+    stored, values, codes = tile.stored, tile.values, tile.codes
+    start, n_stored = _find_stored(stored, column, first_row, n_rows)
     copy(stored.values[start : start + n_stored], values)
     values[n_stored] = stored.fills[column]
     invoke(stored.code_tile, tile, column, 0, n_stored + 1)
@@ -185,3 +196,24 @@ def _code_sparse_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> N
 def tile_coder(table: Table) -> kernel:
     """The kernel that fills a tile's codes from this table."""
     return _code_sparse_tile if isinstance(table.values, SparseColumns) else code_tile
+
+
+@kernel
+def _read_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
+    source = tile.sources[column]
+    _read_values(source.start + first_row * source.stride, source.stride, source.number_type, tile.values[:n_rows])
+
+
+@kernel
+def _read_sparse_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
+    stored, values = tile.stored, tile.values
+    for row in range(n_rows):
+        values[row] = stored.fills[column]
+    start, n_stored = _find_stored(stored, column, first_row, n_rows)
+    for place in range(start, start + n_stored):
+        values[stored.rows[place] - first_row] = stored.values[place]
+
+
+def tile_reader(table: Table) -> kernel:
+    """The kernel that fills a tile's values from this table."""
+    return _read_sparse_tile if isinstance(table.values, SparseColumns) else _read_tile

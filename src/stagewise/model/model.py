@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.data.binning import ColumnBins
+from stagewise.data.derived import Derived, source_columns
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
 from stagewise.losses import Loss
@@ -20,10 +21,11 @@ _STAGED_LEAVES = 1 << 24  # held at a time by `staged_scores`
 @dataclass(frozen=True, eq=False)
 class Model:
     schema: Schema
-    bins: tuple[ColumnBins, ...]
+    bins: tuple[ColumnBins, ...]  # by feature: the columns, then the derived ones
     loss: Loss
     init: np.ndarray  # a raw score for each output
     rounds: tuple[tuple[Tree, ...], ...]
+    derived: tuple[Derived, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         from stagewise.model.file.stored_model import reduce_model  # which imports this module
@@ -36,7 +38,7 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.bins, self.init, self.trees)
+        return Predictor(self.bins, self.init, self.trees, self.derived)
 
     def staged_scores(self, table: Table, n_jobs: int | None) -> Iterator[np.ndarray]:
         """Raw scores after each round. The last are the predictor's, bit for bit."""
@@ -44,7 +46,7 @@ class Model:
         n_at_once = max(_STAGED_LEAVES // max(scores.size, 1), 1)
         for first in range(0, len(self.rounds), n_at_once):
             rounds = self.rounds[first : first + n_at_once]
-            predictor = Predictor(self.bins, self.init, [tree for trees in rounds for tree in trees])
+            predictor = Predictor(self.bins, self.init, [tree for trees in rounds for tree in trees], self.derived)
             leaves = iter(predictor.leaves(table, n_jobs))
             for trees in rounds:
                 for tree in trees:
@@ -53,8 +55,12 @@ class Model:
                 yield scores.copy()
 
     def gain_shares(self) -> np.ndarray:
-        """Each column's share of the gain of all splits; zeros if there is none."""
+        """Each column's share of the gain of all splits; zeros if there is none. A cross's is shared out."""
         gains = np.zeros(len(self.bins))
         for tree in self.trees:
             np.add.at(gains, tree.splits["feature"], tree.splits["gain"])
-        return gains / (gains.sum() or 1.0)
+        shares = np.zeros(len(self.schema))
+        for gain, columns in zip(gains.tolist(), source_columns(len(shares), self.derived), strict=True):
+            for column in columns:
+                shares[column] += gain / len(columns)
+        return shares / (shares.sum() or 1.0)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from stagewise.data.binning import ColumnBins
-from stagewise.data.coding import TILE, make_coder, make_tiles, tile_coder
+from stagewise.data.coding import TILE
+from stagewise.data.derived import Derived
+from stagewise.data.derived_coding import Coding
 from stagewise.data.table import SparseColumns, Table
 from stagewise.model.program import GROUP, make_program
 from stagewise.model.scoring import (
@@ -32,11 +34,13 @@ _TERMS_PER_CALL = 1 << 26  # then back to Python, for Ctrl-C
 class Predictor:
     """Safe to share between threads: each has its own buffers."""
 
-    def __init__(self, bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[Tree]) -> None:
-        self._coder, self._program = make_coder(bins), make_program(bins, init, trees)
-        self._n_columns, self._n_outputs, self._n_trees = len(bins), len(init), len(trees)
+    def __init__(
+        self, bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[Tree], derived: Sequence[Derived] = ()
+    ) -> None:
+        self._coding, self._program = Coding(bins, derived), make_program(bins, init, trees)
+        self._n_columns, self._n_outputs, self._n_trees = len(bins) - len(derived), len(init), len(trees)
         self._can_replay = all(len(tree.values) <= MAX_REPLAYED_LEAVES for tree in trees)
-        self._standing_rows = max(min(TILE, _STANDING_VALUES // len(bins)), 1)
+        self._standing_rows = max(min(TILE, _STANDING_VALUES // self._n_columns), 1)
         self._standing = threading.local()
 
     def scores(self, table: Table, n_jobs: int | None) -> np.ndarray:
@@ -94,12 +98,12 @@ class Predictor:
                 walkers=np.empty(N_WALKERS, Walker.dtype),
                 reached=np.empty(N_WALKERS, np.int32),
             )
-            for tile in make_tiles(self._coder, table, n_threads)
+            for tile in self._coding.tiles(table, n_threads)
         ]
         return Scoring(
             program=self._program,
             benches=Structs(benches),
-            code_tile=tile_coder(table),
+            code_tile=self._coding.kernel(table),
             add_terms=replay_terms if replays else walk_terms,
             scores=scores,
         )

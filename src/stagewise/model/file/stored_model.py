@@ -15,6 +15,7 @@ from stagewise.data.schema import Schema
 from stagewise.data.table import FIRST_LABEL
 from stagewise.losses import Loss
 from stagewise.model.file.envelope import pack, read_fields, reporting_damage, require, require_known, unpack
+from stagewise.model.file.stored_features import count_derived, derived_from_stored, derived_to_stored
 from stagewise.model.model import Model
 from stagewise.trees.tree import SPLIT, Tree
 
@@ -27,19 +28,23 @@ _TREE_FIELDS = ("outputs_per_tree", "n_splits", *_SPLIT_COUNTS, "gain", "levels"
 def model_to_stored(model: Model) -> dict[str, Any]:
     """All but the loss, which may be the user's own."""
     member = {"init": model.init, "trees": _trees_to_stored(model.trees)}
-    return {"schema": model.schema.to_dict(), "bins": _bins_to_stored(model.bins), "members": [member]}
+    stored = {"schema": model.schema.to_dict(), "bins": _bins_to_stored(model.bins), "members": [member]}
+    return stored | ({"derived": derived_to_stored(model.derived)} if model.derived else {})
 
 
 def model_from_stored(stored: Any, loss: Any) -> Model:
-    stored_schema, stored_bins, members = read_fields(stored, ["schema", "bins", "members"])
+    stored = {"derived": derived_to_stored(())} | stored
+    stored_schema, stored_bins, members, derived = read_fields(stored, ["schema", "bins", "members", "derived"])
     require(isinstance(members, list) and members, "it has no members")
     require_known(len(members) == 1, "a model of several members")
     init, stored_trees = read_fields(members[0], ["init", "trees"])
     require(isinstance(loss, Loss) and isinstance(loss.n_outputs, int | np.integer), "it has no loss")
     require(loss.n_outputs <= limits.MAX_CLASSES, "it has too many outputs")
     schema = Schema.from_dict(stored_schema)
-    bins, init = _bins_from_stored(stored_bins, schema), _floats(init, "init", loss.n_outputs)
-    return Model(schema, bins, loss, init, _rounds_from_stored(stored_trees, bins, init))
+    bins, init = _bins_from_stored(stored_bins, schema, count_derived(derived)), _floats(init, "init", loss.n_outputs)
+    return Model(
+        schema, bins, loss, init, _rounds_from_stored(stored_trees, bins, init), derived_from_stored(derived, bins)
+    )
 
 
 def reduce_model(model: Model) -> tuple[Any, ...]:
@@ -89,17 +94,18 @@ def _bins_to_stored(bins: Sequence[ColumnBins]) -> dict[str, np.ndarray]:
     }
 
 
-def _bins_from_stored(stored: Any, schema: Schema) -> tuple[ColumnBins, ...]:
+def _bins_from_stored(stored: Any, schema: Schema, n_derived: int) -> tuple[ColumnBins, ...]:
     n_edges, edges, codes = read_fields(stored, ["n_edges", "edges", "level_codes"])
     n_levels = np.array([len(column.labels) + FIRST_LABEL for column in schema if column.is_category], np.int64)
-    n_edges = _counts(n_edges, "n_edges", len(schema) - len(n_levels), MAX_BINS - 1)
+    n_edges = _counts(n_edges, "n_edges", len(schema) + n_derived - len(n_levels), MAX_BINS - 1)
     edges, owners = _floats(edges, "edges", n_edges.sum()), np.repeat(np.arange(len(n_edges)), n_edges)
     require(((edges[:-1] < edges[1:]) | (owners[:-1] < owners[1:])).all(), "a column's edges are out of order")
     # The predictor's tables are as long as the highest code, which must therefore be backed by levels.
     highest_codes = np.repeat(np.minimum(n_levels, MAX_CATEGORY_CODES - 1), n_levels)
     codes = _counts(codes, "level_codes", n_levels.sum(), highest_codes).astype(np.uint16)
     numbers, categories = iter(_cut(edges, n_edges)), iter(_cut(codes, n_levels))
-    return tuple(ColumnBins(next(categories if column.is_category else numbers)) for column in schema)
+    tables = [next(categories if column.is_category else numbers) for column in schema]
+    return tuple(map(ColumnBins, [*tables, *numbers]))
 
 
 def _trees_to_stored(trees: Sequence[Tree]) -> dict[str, Any]:
