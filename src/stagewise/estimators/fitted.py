@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from stagewise.data.schema import Schema
+from stagewise.estimators.explaining import Explaining
 from stagewise.model.model import Model
 
 
-class TableEstimator(BaseEstimator):
+class TableEstimator(Explaining, BaseEstimator):
     params_: dict[str, Any]
     n_jobs: Any
     n_iter_: int
@@ -43,6 +44,12 @@ class TableEstimator(BaseEstimator):
         from stagewise.estimators.saving import save  # which imports the estimators
 
         save(self, path)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as ONNX (`.onnx`) or as LightGBM's text (`.txt`), exactly or not at all."""
+        from stagewise.estimators.exporting import export
+
+        export(self, path)
 
     @property
     def schema_(self) -> Schema:

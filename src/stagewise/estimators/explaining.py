@@ -1,0 +1,5 @@
+"""The methods that ask a fitted estimator why."""
+
+
+class Explaining:
+    pass
