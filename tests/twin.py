@@ -63,6 +63,12 @@ def paths_of(tree):
     return paths
 
 
+def with_unseen_zero(test, codes):
+    """A code 0 that these rows do not have follows the larger side."""
+    is_unseen = codes[:, test.feature].all()
+    return test._replace(zero_left=2 * test.goes_left(codes).sum() >= len(codes)) if is_unseen else test
+
+
 @dataclass
 class Leaf:
     rows: np.ndarray
@@ -83,15 +89,21 @@ class TwinTree:
         bound = settings.max_delta_step or np.inf
         leaves = [self.evaluate(Leaf(np.arange(len(codes)), (), -bound, bound))]
         self.splits, self.gains = [], []
-        while len(leaves) < (settings.max_leaf_nodes or np.inf) and any(leaf.test for leaf in leaves):
-            index = max((i for i, leaf in enumerate(leaves) if leaf.test), key=lambda i: self.priority(leaves[i]))
-            self.splits.append((index, leaves[index].test))
-            self.gains.append(leaves[index].gain)
-            leaves[index], right = self.children(leaves[index])
-            leaves.append(right)
+        self.grow(leaves)
         steps = np.array([self.step_and_score(leaf.rows, leaf)[0] for leaf in leaves])
         self.values = settings.learning_rate * np.clip(steps, -settings.step_limit, settings.step_limit)
         self.leaf_rows = [len(leaf.rows) for leaf in leaves]
+
+    def grow(self, leaves):
+        while len(leaves) < (self.settings.max_leaf_nodes or np.inf) and any(leaf.test for leaf in leaves):
+            waiting = (index for index, leaf in enumerate(leaves) if leaf.test)
+            self.split(leaves, max(waiting, key=lambda index: self.priority(leaves[index])))
+
+    def split(self, leaves, index):
+        self.splits.append((index, leaves[index].test))
+        self.gains.append(leaves[index].gain)
+        leaves[index], right = self.children(leaves[index])
+        leaves.append(right)
 
     def priority(self, leaf):
         return -len(leaf.path) if self.settings.growth == "depthwise" else 0, leaf.gain
@@ -120,19 +132,22 @@ class TwinTree:
         settings, codes = self.settings, self.codes[leaf.rows]
         if len(leaf.path) == settings.max_depth:
             return leaf
-        unsplit, leaf.gain = self.step_and_score(leaf.rows, leaf)[1], settings.min_split_gain
+        leaf.gain = settings.min_split_gain
         for test, min_rows, extra_l2 in self.candidates(leaf):
-            goes_left = test.goes_left(codes)
-            sides = leaf.rows[goes_left], leaf.rows[~goes_left]
-            if any(len(rows) < min_rows or self.hessians[rows].sum() < settings.min_child_weight for rows in sides):
-                continue
-            (left_step, left), (right_step, right) = (self.step_and_score(rows, leaf, extra_l2) for rows in sides)
-            is_in_order = (right_step[0] - left_step[0]) * self.direction(test) >= 0
-            if is_in_order and left + right - unsplit > leaf.gain + TIE * abs(left + right):
-                if codes[:, test.feature].all():  # a code 0 that this node has not seen follows the larger side
-                    test = test._replace(zero_left=len(sides[0]) >= len(sides[1]))
-                leaf.gain, leaf.test = left + right - unsplit, test
+            if gain := self.gain_above(leaf.gain, leaf, test, min_rows, extra_l2):
+                leaf.gain, leaf.test = gain, with_unseen_zero(test, codes)
         return leaf
+
+    def gain_above(self, least, leaf, test, min_rows, extra_l2):
+        """The gain of a split; 0 if it breaks a rule, or is not above `least`."""
+        goes_left = test.goes_left(self.codes[leaf.rows])
+        sides = leaf.rows[goes_left], leaf.rows[~goes_left]
+        if any(len(rows) < min_rows or self.hessians[rows].sum() < self.settings.min_child_weight for rows in sides):
+            return 0.0
+        (left_step, left), (right_step, right) = (self.step_and_score(rows, leaf, extra_l2) for rows in sides)
+        is_in_order = (right_step[0] - left_step[0]) * self.direction(test) >= 0
+        gain = left + right - self.step_and_score(leaf.rows, leaf)[1]
+        return gain if is_in_order and gain > least + TIE * abs(left + right) else 0.0
 
     def candidates(self, leaf):
         """Every test, with the rows that each side needs and its extra L2."""
@@ -151,7 +166,7 @@ class TwinTree:
         rules, has_many = self.rules, self.bins[feature].n_codes - 1 > FEW_LEVELS
         min_rows = max(self.settings.min_samples_leaf, rules.min_set_rows * has_many)
         members = {code: rows[own == code] for code in np.unique(own).tolist()}
-        for gradients, hessians in zip(self.gradients.T, self.hessians.T, strict=True):
+        for gradients, hessians in zip(self.ranking_gradients().T, self.hessians.T, strict=True):
             ranked = sorted(
                 (float(f"{gradients[rows].sum() / (hessians[rows].sum() + rules.level_smoothing):.9e}"), code)
                 for code, rows in members.items()
@@ -162,12 +177,49 @@ class TwinTree:
                     levels = frozenset(code for _, code in order[:size])
                     yield Test(feature, None, levels, 0 in levels), min_rows, rules.set_l2 * has_many
 
+    def ranking_gradients(self):
+        return self.gradients
+
+
+class SymmetricTwin(TwinTree):
+    """Tries each test on every leaf of a level."""
+
+    def evaluate(self, leaf):
+        return leaf
+
+    def grow(self, leaves):
+        settings, path = self.settings, ()
+        while len(path) < (settings.max_depth or np.inf):
+            self.open = [leaf for leaf in leaves if len(leaf.rows) >= 2 * settings.min_samples_leaf]
+            rows = np.array([row for leaf in self.open for row in leaf.rows], int)
+            best, gains = None, np.zeros(len(leaves))
+            for test, *limits in self.candidates(Leaf(rows, path, 0, 0)):
+                own = np.array([self.gain_above(settings.min_split_gain, leaf, test, *limits) for leaf in leaves])
+                if own.sum() > gains.sum() * (1 + TIE):
+                    best, gains = test, own
+            room = (settings.max_leaf_nodes or len(self.codes)) - len(leaves)
+            if best is None or not room:
+                return
+            rows = np.concatenate([leaf.rows for leaf, gain in zip(leaves, gains, strict=True) if gain])
+            best, path = with_unseen_zero(best, self.codes[rows]), (*path, best.feature)
+            for index in sorted(np.argsort(-gains, kind="stable")[: min(room, np.count_nonzero(gains))].tolist()):
+                leaves[index].gain, leaves[index].test = gains[index], best
+                self.split(leaves, index)
+
+    def ranking_gradients(self):
+        """What is left once each leaf has taken its own step."""
+        left = self.gradients.copy()
+        for rows in (leaf.rows for leaf in self.open):
+            left[rows] -= self.hessians[rows] * left[rows].sum(axis=0) / self.hessians[rows].sum(axis=0)
+        return left
+
 
 def boost(bins, problem, plan):
     """The twin's trees, and the raw scores that they give the training rows."""
     codes, (y, weights), loss = code_table(bins, problem.tables[0]), problem.targets.training, plan.loss
     scores = np.tile(loss.best_constant(y, weights) if plan.init is None else plan.init, (len(y), 1))
     row_weights, trees = 1.0 if weights is None else weights[:, None], []
+    grow = SymmetricTwin if plan.trees.is_symmetric else TwinTree
     for _ in range(plan.n_rounds):
         terms = loss.terms(y, scores.squeeze())[1:]
         gradients, hessians = (
@@ -176,6 +228,6 @@ def boost(bins, problem, plan):
         )
         for first in range(0, loss.n_outputs, plan.trees.n_outputs):
             outputs = slice(first, first + plan.trees.n_outputs)
-            trees.append(TwinTree(bins, codes, gradients[:, outputs], hessians[:, outputs], plan.trees))
+            trees.append(grow(bins, codes, gradients[:, outputs], hessians[:, outputs], plan.trees))
             scores[:, outputs] += trees[-1].values[walk(trees[-1].splits, codes)]
     return trees, scores

@@ -16,7 +16,7 @@ def level_cell(cells: Span[Pair], code: int) -> Pair:
 
 
 @inline
-def _sort_lowest(ranks: Span[int], flip: int, lowest: Span[int]) -> None:
+def sort_lowest(ranks: Span[int], flip: int, lowest: Span[int]) -> None:
     """Fill `lowest` with the lowest of `ranks ^ flip`, in order. Most of a long list fails one comparison."""
     for index in range(len(ranks)):
         rank, place = ranks[index] ^ flip, lesser(index, len(lowest) - 1)
@@ -25,6 +25,26 @@ def _sort_lowest(ranks: Span[int], flip: int, lowest: Span[int]) -> None:
                 lowest[place] = lowest[place - 1]
                 place -= 1
             lowest[place] = rank
+
+
+@inline
+def penalise_sets(search: Search, n_cells: int) -> int:
+    """Choosing among many sets overfits, so penalise their scores. Return the rows that each side then needs."""
+    rules, has_many = search.growth.rules, n_cells > FEW_LEVELS + 1
+    search.l2 = rules.l2 + (rules.set_l2 if has_many else 0.0)
+    return greater(rules.min_rows, rules.min_set_rows if has_many else 0)
+
+
+@inline
+def order_cells(search: Search, cells: Span[Pair], n_cells: int, chosen: Span[int], flip: int) -> None:
+    """Have `search` scan the levels of `chosen ^ flip` in that order, and then all the others as one."""
+    search.cells, search.n_cells = search.ordered, len(chosen) + 1
+    for output in range(search.growth.rules.n_outputs):
+        own, ordered, running = cells[output * n_cells :], search.ordered[output * search.n_cells :], Pair(0, 0)
+        for place in range(len(chosen)):
+            running += level_cell(own, (chosen[place] ^ flip) & CODE_MASK)
+            ordered[place] = running
+        ordered[len(chosen)] = own[n_cells - 1]
 
 
 @kernel
@@ -37,13 +57,9 @@ def search_category(search: Search) -> None:
         search.candidates[search.answer],
     )
     n_rows, has_zero = count_of(cells[n_cells - 1][1], count_bits), count_of(cells[0][1], count_bits) > 0
-    # Choosing among many sets overfits, so their scores are penalised and their sides must be larger.
-    has_many = n_cells > FEW_LEVELS + 1
-    search.l2 = rules.l2 + (rules.set_l2 if has_many else 0.0)
-    min_rows = greater(rules.min_rows, rules.min_set_rows if has_many else 0)
+    min_rows = penalise_sets(search, n_cells)
     if n_rows < 2 * min_rows:
         return
-    search.cells = search.ordered
     for leading in range(rules.n_outputs):
         n_levels = 0
         for code in range(n_cells):
@@ -54,19 +70,9 @@ def search_category(search: Search) -> None:
                 ranks[n_levels] = level_rank(gradient, hessian + rules.level_smoothing, code)
                 n_levels += 1
         chosen = search.ranks[: lesser((n_levels + 1) >> 1, MAX_SET_LEVELS)]
-        search.n_cells = len(chosen) + 1
         for end in range(2):
-            _sort_lowest(ranks[:n_levels], -end, chosen)
-            for output in range(rules.n_outputs):
-                own, ordered, running = (
-                    cells[output * n_cells :],
-                    search.ordered[output * search.n_cells :],
-                    Pair(0, 0),
-                )
-                for place in range(len(chosen)):
-                    running += level_cell(own, (chosen[place] ^ -end) & CODE_MASK)
-                    ordered[place] = running
-                ordered[len(chosen)] = own[n_cells - 1]
+            sort_lowest(ranks[:n_levels], -end, chosen)
+            order_cells(search, cells, n_cells, chosen, -end)
             if invoke(search.offer_best_cut, search, min_rows):
                 candidate.n_levels = candidate.cut + 1
                 zero_left = not has_zero and 2 * count_of(search.ordered[candidate.cut][1], count_bits) >= n_rows

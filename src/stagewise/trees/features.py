@@ -31,7 +31,7 @@ def choose_features(growth: Growth) -> None:
                 _allow_interactions(growth, index, allowed)
             else:
                 copy(growth.round_features, allowed)
-            _keep_share(allowed, growth.rules.features_per_split, growth.nodes[index].key)
+            keep_share(allowed, growth.rules.features_per_split, growth.nodes[index].key)
 
 
 @inline
@@ -48,7 +48,7 @@ def _allow_interactions(growth: Growth, index: int, allowed: Span[UInt8]) -> Non
 
 
 @inline
-def _keep_share(allowed: Span[UInt8], share: float, key: int) -> None:
+def keep_share(allowed: Span[UInt8], share: float, key: int) -> None:
     """Keep an exact number of them in one pass: each stays with chance wanted / remaining."""
     remaining = 0
     for feature in range(len(allowed)):

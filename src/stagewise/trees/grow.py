@@ -21,7 +21,7 @@ def advance(growth: Growth) -> int:
     Set `n_nodes` to 0 to start a tree.
     """
     if growth.n_nodes == 0:
-        _plant(growth)
+        plant(growth)
     else:
         for index in range(2 * growth.n_requests):
             request = growth.requests[index >> 1]
@@ -31,7 +31,7 @@ def advance(growth: Growth) -> int:
         growth.n_expanded = growth.n_requests = 0
         blocking = _commit(growth)
         if blocking == NONE:
-            _write_tree(growth)
+            write_tree(growth)
             return 0
         _plan_batch(growth, blocking)
     if growth.choose_features:
@@ -40,7 +40,7 @@ def advance(growth: Growth) -> int:
 
 
 @inline
-def _plant(growth: Growth) -> None:
+def plant(growth: Growth) -> None:
     root = growth.nodes[0]
     root.parent = root.left = NONE
     root.depth = root.leaf = growth.leaf_nodes[0] = 0
@@ -67,7 +67,7 @@ def _step_and_score(growth: Growth, index: int, output: int, node: Node) -> tupl
 
 
 @inline
-def _release(growth: Growth, node: Node) -> None:
+def release(growth: Growth, node: Node) -> None:
     if node.slot != NONE:
         growth.free_slots[growth.n_free_slots] = node.slot
         growth.n_free_slots += 1
@@ -75,15 +75,26 @@ def _release(growth: Growth, node: Node) -> None:
 
 
 @inline
+def gain_of(growth: Growth, index: int, score: float) -> float:
+    """By how much a split's score is above the node's own."""
+    for output in range(growth.rules.n_outputs):
+        score -= greater(_step_and_score(growth, index, output, growth.nodes[index])[1], 0.0)  # see `bounded_score`
+    return score
+
+
+@inline
+def is_worth_making(gain: float, score: float, min_gain: float) -> bool:
+    return gain > greater(min_gain, score * _ROUNDING_NOISE)
+
+
+@inline
 def _admit(growth: Growth, index: int) -> None:
     """Queue an evaluated node if its split is worth making."""
     rules, node, score = growth.rules, growth.nodes[index], growth.splits[index].score
     node.n_rows = count_of(growth.sums[index * rules.n_outputs][1], rules.count_bits)
-    node.gain = score
-    for output in range(rules.n_outputs):
-        node.gain -= greater(_step_and_score(growth, index, output, node)[1], 0.0)  # see `bounded_score`
-    if not node.gain > greater(rules.min_gain, score * _ROUNDING_NOISE):
-        _release(growth, node)
+    node.gain = gain_of(growth, index, score)
+    if not is_worth_making(node.gain, score, rules.min_gain):
+        release(growth, node)
         return
     low, high = 0, growth.n_open
     while low < high:
@@ -112,21 +123,27 @@ def _commit(growth: Growth) -> int:
         index = growth.open[position]
         node = growth.nodes[index]
         if node.left == NONE:
-            _make_children(growth, index)
-        if not node.is_partitioned and growth.n_splits < rules.max_leaves - 2 and _may_grow(growth, node):
+            make_children(growth, index)
+        if not node.is_partitioned and growth.n_splits < rules.max_leaves - 2 and may_grow(growth, node):
             return index
-        _release(growth, node)
+        release(growth, node)
         copy(growth.open[position + 1 : growth.n_open], growth.open[position:])
         growth.n_open -= 1
-        growth.split_nodes[growth.n_splits] = index
-        growth.n_splits += 1
-        growth.nodes[node.left].leaf, growth.nodes[node.left + 1].leaf = node.leaf, growth.n_splits
-        growth.leaf_nodes[node.leaf], growth.leaf_nodes[growth.n_splits] = node.left, node.left + 1
+        add_split(growth, index)
     return NONE
 
 
 @inline
-def _make_children(growth: Growth, index: int) -> None:
+def add_split(growth: Growth, index: int) -> None:
+    node = growth.nodes[index]
+    growth.split_nodes[growth.n_splits] = index
+    growth.n_splits += 1
+    growth.nodes[node.left].leaf, growth.nodes[node.left + 1].leaf = node.leaf, growth.n_splits
+    growth.leaf_nodes[node.leaf], growth.leaf_nodes[growth.n_splits] = node.left, node.left + 1
+
+
+@inline
+def make_children(growth: Growth, index: int) -> None:
     rules, node, left = growth.rules, growth.nodes[index], growth.n_nodes
     node.left, n_outputs = left, rules.n_outputs
     growth.n_nodes += 2
@@ -149,7 +166,7 @@ def _make_children(growth: Growth, index: int) -> None:
 
 
 @inline
-def _may_grow(growth: Growth, node: Node) -> bool:
+def may_grow(growth: Growth, node: Node) -> bool:
     """Whether either child of `node` could be split in its turn."""
     most_rows = greater(growth.nodes[node.left].n_rows, growth.nodes[node.left + 1].n_rows)
     return node.depth + 1 < growth.rules.max_depth and most_rows >= 2 * growth.rules.min_rows
@@ -162,15 +179,15 @@ def _plan_batch(growth: Growth, blocking: int) -> None:
     out_of_reach = greater(growth.n_open - remaining, 0)
     for position in range(out_of_reach):
         if growth.open[position] != blocking:
-            _release(growth, growth.nodes[growth.open[position]])
+            release(growth, growth.nodes[growth.open[position]])
     index, position = blocking, growth.n_open
     while True:
         node = growth.nodes[index]
         if not node.is_partitioned and node.depth + 1 < growth.rules.max_depth:
             if node.left == NONE:
-                _make_children(growth, index)
-            if _may_grow(growth, node):
-                _request_children(growth, index)
+                make_children(growth, index)
+            if may_grow(growth, node):
+                request_children(growth, index)
         position -= 1
         has_spare_nodes = growth.n_nodes + 2 * (remaining + 1) <= len(growth.nodes)
         if position < out_of_reach or growth.n_expanded == growth.lookahead or not has_spare_nodes:
@@ -179,7 +196,7 @@ def _plan_batch(growth: Growth, blocking: int) -> None:
 
 
 @inline
-def _request_children(growth: Growth, index: int) -> None:
+def request_children(growth: Growth, index: int) -> None:
     node = growth.nodes[index]
     node.is_partitioned = True
     growth.expanded[growth.n_expanded] = index
@@ -195,7 +212,8 @@ def _request_children(growth: Growth, index: int) -> None:
             request = growth.requests[growth.n_requests]
             request.node, request.sibling = summed, NONE if inherited == NONE else large
             growth.n_requests += 1
-            if child.n_rows >= growth.min_rows_to_keep and child.depth + 1 < growth.rules.max_depth:
+            is_needed_later = growth.search_level != 0 or child.depth + 1 < growth.rules.max_depth
+            if child.n_rows >= growth.min_rows_to_keep and is_needed_later:
                 child.slot = _take_slot(growth)
 
 
@@ -204,7 +222,7 @@ def _take_slot(growth: Growth) -> int:
     """A free slot, or else the worst open node's: its children will then both be summed from their rows."""
     position = 0
     while growth.n_free_slots == 0 and position < growth.n_open:
-        _release(growth, growth.nodes[growth.open[position]])
+        release(growth, growth.nodes[growth.open[position]])
         position += 1
     if growth.n_free_slots == 0:
         return NONE
@@ -213,7 +231,7 @@ def _take_slot(growth: Growth) -> int:
 
 
 @inline
-def _write_tree(growth: Growth) -> None:
+def write_tree(growth: Growth) -> None:
     rules, growth.n_levels = growth.rules, 0
     for place in range(growth.n_splits):
         index, made = growth.split_nodes[place], growth.made[place]

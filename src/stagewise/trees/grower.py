@@ -41,6 +41,10 @@ class TreeSettings:
         return min(self.min_samples_leaf, max(n_rows // 1500, 5), 12)
 
     @property
+    def is_symmetric(self) -> bool:
+        return self.growth == "symmetric"
+
+    @property
     def has_bounds(self) -> bool:
         """Whether a split's score needs the general formula."""
         is_monotone = any(self.monotonic_cst or ())
@@ -64,9 +68,14 @@ class Grower:
         self.rules = _make_rules(settings, n_rows, n_features)
         self._count_bits = self.rules.count_bits
         n_leaves, n_outputs = self.rules.max_leaves, settings.n_outputs
-        self.lookahead = lookahead = min(lookahead, n_leaves)
-        self.n_nodes = n_nodes = 2 * n_leaves + (4 * n_leaves if lookahead > 1 else 0)
-        self.n_slots = max(min(max_slots, n_leaves + lookahead), 1)
+        if settings.is_symmetric:  # a batch is a level, and all of its histograms are needed at once
+            self.lookahead = self.n_slots = lookahead = min(n_leaves, 2 ** min(self.rules.max_depth - 1, 31))
+            self.n_nodes, min_rows_to_keep = 2 * n_leaves, 0
+        else:
+            self.lookahead = lookahead = min(lookahead, n_leaves)
+            self.n_nodes = 2 * n_leaves + (4 * n_leaves if lookahead > 1 else 0)
+            self.n_slots = max(min(max_slots, n_leaves + lookahead), 1)
+        n_nodes = self.n_nodes
         self.n_answers = 4 * lookahead
         self.nodes, self.splits = zeros(n_nodes, Node.dtype), zeros(n_nodes, Split.dtype)
         self._made, self._levels = np.zeros(n_leaves, MadeSplit.dtype), np.zeros(n_leaves * MAX_SET_LEVELS, np.uint16)
@@ -74,7 +83,7 @@ class Grower:
         self._values = np.zeros((n_leaves, n_outputs))
         self.rounders = np.zeros((2, n_outputs))
         self.round_features = np.ones(n_features, np.uint8)
-        chooses = settings.max_features < 1 or settings.interaction_cst is not None
+        chooses = not settings.is_symmetric and (settings.max_features < 1 or settings.interaction_cst is not None)
         self.growth = Growth(
             rules=self.rules,
             n_features=n_features,
@@ -89,7 +98,7 @@ class Grower:
             left_sums=zeros((n_nodes, n_outputs, 2), np.int64),
             expanded=np.zeros(lookahead, np.int64),
             requests=np.zeros(2 * lookahead, Request.dtype),
-            allowed=np.zeros((self.n_answers * chooses, n_features), np.uint8),
+            allowed=np.zeros((self.n_answers if chooses else 1, n_features), np.uint8),
             choose_features=choose_features if chooses else 0,
             open=np.zeros(n_nodes + 1, np.int64),
             free_slots=np.zeros(self.n_slots, np.int64),

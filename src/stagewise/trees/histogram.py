@@ -130,7 +130,9 @@ def kept_cells(held: Shards, node: int, feature: Feature, otherwise: Span[Pair])
 @inline
 def search_feature(search: Search, node: int, answer: int, feature: Feature, cumulative: Span[Pair]) -> None:
     growth, rules = search.growth, search.growth.rules
-    if growth.choose_features and not growth.allowed[answer * growth.n_features + feature.index]:
+    if growth.search_level or (
+        growth.choose_features and not growth.allowed[answer * growth.n_features + feature.index]
+    ):
         return
     search.node, search.answer, search.feature = growth.nodes[node], answer, feature.index
     search.cells, search.n_cells, search.without_zero, search.l2 = cumulative, feature.n_cells, False, rules.l2

@@ -26,7 +26,10 @@ def grow_tree(held: Shards) -> int:
             return 1
         run_tasks(crew, held.partition_shard, context, n_shards * growth.n_expanded)
         n_added += _answer(held) * len(held.features) + growth.n_requests * held.n_cells
-        _collect(held)
+        if growth.search_level:
+            invoke(growth.search_level, held)
+        else:
+            _collect(held)
     return 0
 
 

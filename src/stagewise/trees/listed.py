@@ -28,7 +28,7 @@ def add_listed(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> Non
 
 
 @inline
-def _cumulate(held: Shards, node: int, feature: Feature, cells: Span[Pair], cumulative: Span[Pair]) -> None:
+def cumulate_listed(held: Shards, node: int, feature: Feature, cells: Span[Pair], cumulative: Span[Pair]) -> None:
     n_cells, n_outputs = feature.n_cells, held.growth.rules.n_outputs
     for output in range(n_outputs):
         running, total = Pair(0, 0), held.growth.sums[node * n_outputs + output]
@@ -68,5 +68,5 @@ def scan_listed(held: Shards, scratch: Scratch, sweep: Sweep, index: int) -> Non
                 for cell in range(n_outputs * n_cells * is_touched):
                     cells[cell] -= own[cell]
             if count_of(cells[usual][1], count_bits) >= min_rows:
-                _cumulate(held, node, feature, cells, scratch.unkept)
+                cumulate_listed(held, node, feature, cells, scratch.unkept)
                 search_feature(scratch.search, node, 2 * index + side, feature, scratch.unkept)

@@ -10,7 +10,7 @@ from stagewise.runtime.hashing import HASH_RANGE
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.moves import N_PAIRS
 from stagewise.runtime.team import Team
-from stagewise.trees import histogram, listed, partition, scan, sweep
+from stagewise.trees import histogram, level_scan, listed, partition, scan, sweep
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
@@ -18,8 +18,10 @@ from stagewise.trees.jobs import TILE_ROWS, Trees, grow_alone, grow_tree
 from stagewise.trees.layout import STRIPE_WORDS, Layout
 from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, Split
+from stagewise.trees.symmetric import advance_level
 
 _CELLS_PER_GATHERED_ROW, _MOST_SMALL_ROWS = 4, 4096
+_MOST_LEVEL_BYTES = 1 << 32
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
 
 
@@ -51,6 +53,9 @@ class LocalShards:
             max_slots=tuning.pool_bytes // (16 * n_outputs * layout.n_cells),
             min_rows_to_keep=tuning.min_rows_to_keep,
         )
+        if settings.is_symmetric:
+            _refuse_large_levels(grower.n_slots * 16 * n_outputs * layout.n_cells)
+            grower.growth.assign(search_level=level_scan.search_level)
         # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
         worth_gathering = layout.n_raw_cells // _CELLS_PER_GATHERED_ROW if team.size > 1 else _MOST_SMALL_ROWS
         small_node_rows = tuning.small_node_rows or min(worth_gathering, _MOST_SMALL_ROWS)
@@ -81,7 +86,7 @@ class LocalShards:
             small_node_rows=small_node_rows,
             unit_hessians=settings.unit_hessians,
             packs_large_nodes=packs,
-            advance=advance,
+            advance=advance_level if settings.is_symmetric else advance,
             plant_shard=partition.plant_shard,
             partition_shard=partition.partition_shard,
             finish_shard=partition.finish_shard,
@@ -111,6 +116,14 @@ class SideBySide:
         self._unfinished[:] = self._all
         while self._unfinished.any():
             self._team.run(grow_alone, self._trees, len(self.members))
+
+
+def _refuse_large_levels(n_bytes: int) -> None:
+    if n_bytes > _MOST_LEVEL_BYTES:
+        raise ValueError(
+            f'growth="symmetric" keeps a histogram for each leaf of a level, which here takes {n_bytes / 2**30:,.1f} '
+            f"GiB; the limit is {_MOST_LEVEL_BYTES >> 30}. Lower max_depth, max_leaf_nodes or max_bins."
+        )
 
 
 def _choose_kernels(sweeps: np.ndarray, packs: bool) -> None:
@@ -161,6 +174,7 @@ def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> l
 def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tile_rows: int) -> Scratch:
     n_outputs = grower.settings.n_outputs
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
+    is_symmetric, has_categories = grower.settings.is_symmetric, layout.features["is_category"].any()
 
     def cells(length: int) -> np.ndarray:
         return zeros((n_outputs * length, 2), np.int64)
@@ -168,13 +182,21 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: in
     search = scan.Search(
         growth=grower.growth,
         best_cut=scan.best_bounded_cut if grower.settings.has_bounds else scan.best_free_cut,
-        offer_best_cut=scan.offer_best_cut,
-        search_category=search_category if layout.features["is_category"].any() else 0,
+        offer_best_cut=0 if is_symmetric else scan.offer_best_cut,
+        search_category=search_category if has_categories and not is_symmetric else 0,
         candidates=zeros(grower.n_answers, Split.dtype),
         left_sums=cells(grower.n_answers),
         ranks=zeros(MAX_SET_LEVELS + most_cells, np.int64),
         ordered=cells(MAX_SET_LEVELS + N_PAIRS),
     )
+    if is_symmetric:
+        search.assign(
+            add_gains=level_scan.add_gains(grower.settings.has_bounds),
+            search_level_feature=level_scan.search_level_feature,
+            search_category=level_scan.search_level_category if has_categories else 0,
+            gains=zeros(BYTE_CODES, np.float64),
+            pooled=zeros(3 * most_cells, np.float64),
+        )
     return Scratch(
         search=search,
         rows=zeros(2 * tile_rows, np.int32),

@@ -58,8 +58,15 @@ class Search(Struct, own_cache_line=True):
     ranks: Span[int]  # room for `search_category`
     ordered: Span[Pair]
 
+    # For symmetric growth.
+    add_gains: int
+    search_level_feature: int
+    gains: Span[float]  # by cut, in the order of `pair_indices`, summed over the level's leaves
+    pooled: Span[float]  # by code of a category: gradient, hessian and rows, likewise
+    next_cells: int  # an address to prefetch from
 
-class _Output(NamedTuple):
+
+class Output(NamedTuple):
     """One output of the cells in hand, with its total as floats. Fixed-point values are exact as floats."""
 
     cells: Span[Pair]
@@ -72,31 +79,31 @@ class _Output(NamedTuple):
 
 
 @inline
-def _output(search: Search, output: int) -> _Output:
+def output_of(search: Search, output: int) -> Output:
     growth, cells = search.growth, search.cells[output * search.n_cells :]
     gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
     moved, total = cells[0] if search.without_zero else Pair(0, 0), cells[search.n_cells - 1]
     count_bits = growth.rules.count_bits
     gradient, hessian = to_float(total[0], gradient_rounder), hessian_of(total[1], hessian_rounder, count_bits)
-    return _Output(cells, moved, gradient, hessian, gradient_rounder, hessian_rounder, count_bits)
+    return Output(cells, moved, gradient, hessian, gradient_rounder, hessian_rounder, count_bits)
 
 
 @inline
-def _left_hessian(output: _Output, mass: Any) -> Any:
+def _left_hessian(output: Output, mass: Any) -> Any:
     return to_float(
         shift_right(mass, output.count_bits) - (output.moved[1] >> output.count_bits), output.hessian_rounder
     )
 
 
 @inline
-def _left_sides(output: _Output, cut: int) -> tuple[Any, Any]:
+def left_sides(output: Output, cut: int) -> tuple[Any, Any]:
     """Gradients and hessians for the cuts from `cut` on, in lanes."""
     gradients, masses = load_pairs(output.cells, cut)
     return to_float(gradients - output.moved[0], output.gradient_rounder), _left_hessian(output, masses)
 
 
 @inline
-def _promising_blocks(output: _Output, first: int, stop: int, l2: float, to_beat: float) -> int:
+def _promising_blocks(output: Output, first: int, stop: int, l2: float, to_beat: float) -> int:
     """A bit for each block of cuts that may reach the score `to_beat`. Few do, and this test needs no division.
 
     With hessians a and b, a score is G²/(a + b) + (left gradient - G a/(a + b))² (a + b)/(a b).
@@ -109,7 +116,7 @@ def _promising_blocks(output: _Output, first: int, stop: int, l2: float, to_beat
         # The next feature's cells follow in the pool, and have usually left the cache since they were kept.
         prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES)
         prefetch(address_of(output.cells[cut:]) + _PREFETCH_BYTES + CACHE_LINE)
-        left_gradient, left_hessian = _left_sides(output, cut)
+        left_gradient, left_hessian = left_sides(output, cut)
         left, right = left_hessian + l2, (output.hessian - left_hessian) + l2
         excess = left_gradient - mean * left
         promising |= choose(any_negative((needed * left) * right - excess * excess), bit, 0)
@@ -120,7 +127,7 @@ def _promising_blocks(output: _Output, first: int, stop: int, l2: float, to_beat
 @kernel
 def best_free_cut(search: Search, first: int, stop: int) -> int:
     """For one output and no bounds, where the score has a closed form."""
-    output, l2, best = _output(search, 0), search.l2, from_bits(pair_indices(0) & 0)
+    output, l2, best = output_of(search, 0), search.l2, from_bits(pair_indices(0) & 0)
     min_hessian = search.growth.rules.min_hessian
     while first < stop and _left_hessian(output, output.cells[first][1]) < min_hessian:
         first += 1
@@ -132,30 +139,37 @@ def best_free_cut(search: Search, first: int, stop: int) -> int:
     while promising:
         cut = first + N_PAIRS * count_ones((promising - 1) & ~promising)
         cuts, promising = pair_indices(cut), promising & (promising - 1)
-        left_gradient, left_hessian = _left_sides(output, cut)
+        left_gradient, left_hessian = left_sides(output, cut)
         right_gradient, right_hessian = output.gradient - left_gradient, output.hessian - left_hessian
         score = free_score(left_gradient, left_hessian + l2, right_gradient, right_hessian + l2)
         best = greater(from_bits(choose(cuts < stop, rank_of(score, cuts), 0)), best)  # ranks order as floats too
     return bits_of(largest(best))
 
 
+@inline
+def bounded_scores(search: Search, cut: int) -> tuple[Any, Any]:
+    """For the cuts from `cut` on, in lanes: the score, and the hessian of the lighter side."""
+    rules, bounds, l2 = search.growth.rules, (search.node.lower, search.node.upper), search.l2
+    direction, cuts, all_hessians = float(rules.monotone[search.feature]), pair_indices(cut), 0.0
+    score = left_hessians = from_bits(cuts & 0)
+    for index in range(rules.n_outputs):
+        output = output_of(search, index)
+        left_gradient, left_hessian = left_sides(output, cut)
+        left = left_gradient, left_hessian + l2
+        right = output.gradient - left_gradient, output.hessian - left_hessian + l2
+        unsplit = unsplit_score(output.gradient, output.hessian + rules.l2, rules.l1, bounds)
+        score += bounded_score(left, right, rules.l1, bounds, choose(cuts > 0, direction, 0.0), unsplit)
+        left_hessians, all_hessians = left_hessians + left_hessian, all_hessians + output.hessian
+    return score, lesser(left_hessians, all_hessians - left_hessians)
+
+
 @kernel
 def best_bounded_cut(search: Search, first: int, stop: int) -> int:
     """For any number of outputs, with an L1 penalty, bounds on the step and a monotone direction."""
-    rules, bounds, l2 = search.growth.rules, (search.node.lower, search.node.upper), search.l2
-    direction, best = float(rules.monotone[search.feature]), from_bits(pair_indices(0) & 0)
+    best = from_bits(pair_indices(0) & 0)
     for cut in range(first, stop, N_PAIRS):
-        cuts, all_hessians = pair_indices(cut), 0.0
-        score = left_hessians = from_bits(cuts & 0)
-        for index in range(rules.n_outputs):
-            output = _output(search, index)
-            left_gradient, left_hessian = _left_sides(output, cut)
-            left = left_gradient, left_hessian + l2
-            right = output.gradient - left_gradient, output.hessian - left_hessian + l2
-            unsplit = unsplit_score(output.gradient, output.hessian + rules.l2, rules.l1, bounds)
-            score += bounded_score(left, right, rules.l1, bounds, choose(cuts > 0, direction, 0.0), unsplit)
-            left_hessians, all_hessians = left_hessians + left_hessian, all_hessians + output.hessian
-        is_valid = (lesser(left_hessians, all_hessians - left_hessians) >= rules.min_hessian) & (cuts < stop)
+        cuts, (score, lighter) = pair_indices(cut), bounded_scores(search, cut)
+        is_valid = (lighter >= search.growth.rules.min_hessian) & (cuts < stop)
         best = greater(from_bits(choose(is_valid, rank_of(score, cuts), 0)), best)
     return bits_of(largest(best))
 
@@ -166,15 +180,12 @@ def beats(score: float, feature: int, best: Split) -> bool:
     return score > best.score or (score == best.score and score > 0.0 and feature < best.feature)
 
 
-@kernel
-def offer_best_cut(search: Search, min_rows: int) -> int:
-    """Scan `search.cells`. If their best cut beats the node's candidate, make it the candidate and return 1."""
-    rules, cells, n_cells = search.growth.rules, search.cells, search.n_cells
-    words, count_bits = as_integers(cells), rules.count_bits
-    n_rows, zero_rows = count_of(words[2 * n_cells - 1], count_bits), count_of(words[1], count_bits)
-    moved_rows = zero_rows if search.without_zero else 0
-
-    # Counts only rise along the cells, so the cuts that leave both sides enough rows form one run.
+@inline
+def allowed_cuts(search: Search, min_rows: int) -> tuple[int, int]:
+    """Counts only rise along the cells, so the cuts that leave both sides enough rows form one run."""
+    words, n_cells, count_bits = as_integers(search.cells), search.n_cells, search.growth.rules.count_bits
+    n_rows = count_of(words[2 * n_cells - 1], count_bits)
+    moved_rows = count_of(words[1], count_bits) if search.without_zero else 0
     fewest, most = min_rows + moved_rows, n_rows - min_rows + moved_rows
     first = stop = 0
     length = n_cells - 1
@@ -185,9 +196,18 @@ def offer_best_cut(search: Search, min_rows: int) -> int:
         length -= half
     first += count_of(words[2 * first + 1], count_bits) < fewest
     stop += count_of(words[2 * stop + 1], count_bits) <= most
+    return first, stop
+
+
+@kernel
+def offer_best_cut(search: Search, min_rows: int) -> int:
+    """Scan `search.cells`. If their best cut beats the node's candidate, make it the candidate and return 1."""
+    first, stop = allowed_cuts(search, min_rows)
     if first >= stop:
         return 0
-
+    rules, cells, n_cells = search.growth.rules, search.cells, search.n_cells
+    words, count_bits = as_integers(cells), rules.count_bits
+    n_rows, zero_rows = count_of(words[2 * n_cells - 1], count_bits), count_of(words[1], count_bits)
     rank, candidate = invoke(search.best_cut, search, first, stop), search.candidates[search.answer]
     score, cut = score_of(rank), cut_of(rank)
     if not beats(score, search.feature, candidate):

@@ -125,3 +125,7 @@ class Growth(Struct):
     levels: Span[UInt16]
     values: Span[float]  # by leaf, then output
     leaf_rows: Span[int]
+
+    # For symmetric growth, in which the open nodes are the leaves that could still be split.
+    search_level: int  # the holder's kernel that finds one split for all of them, or 0
+    level: int
