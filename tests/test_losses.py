@@ -33,7 +33,7 @@ def slopes(function, raw, loss):
 
 
 def test_every_public_loss_is_tested():
-    assert {type(loss).__name__ for loss in TARGETS} == set(losses.__all__) - {"Loss"}
+    assert {type(loss).__name__ for loss in TARGETS} == set(losses.__all__) - {"Loss", "check_derivatives"}
 
 
 @every_loss

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from stagewise.boosting.holder import Targets, Totals
+from stagewise.boosting.plan import Plan
 from stagewise.cuda.columns import CardCodes
 from stagewise.cuda.driver import Card
 from stagewise.cuda.evaluation import Evaluator
 from stagewise.cuda.shard import CardShard
 from stagewise.data.binning import ColumnBins
 from stagewise.data.table import SparseColumns, Table
-from stagewise.losses import Loss
 from stagewise.losses.compiled import CompiledLoss, as_compiled
 from stagewise.trees.grower import Grower, TreeSettings
 from stagewise.trees.local import Tuning
@@ -52,17 +52,26 @@ class CardHolder:
         planting.assign(sample_key=sample_key, sample_threshold=sample_threshold)
         self._shard.grow(rows.scores.part(*own))
 
+    def training_scores(self) -> np.ndarray:
+        return self._download(0, self._n_training)
+
     def validation_scores(self) -> np.ndarray:
+        return self._download(self._n_training, self._shape[1])
+
+    def _download(self, start: int, stop: int) -> np.ndarray:
         n_outputs, n_rows = self._shape
-        scores = np.empty((n_outputs, n_rows - self._n_training))
+        scores = np.empty((n_outputs, stop - start))
         for output, own in enumerate(scores):
-            self._card.download(self._rows.scores.part(output * n_rows + self._n_training, len(own)).address, own)
+            self._card.download(self._rows.scores.part(output * n_rows + start, len(own)).address, own)
         return scores.T.copy()
 
 
-def check_support(tables: Sequence[Table], loss: Loss, settings: TreeSettings) -> CompiledLoss:
+def check_support(tables: Sequence[Table], plan: Plan) -> CompiledLoss:
     """Refuse what the card cannot do, and return the loss as one that it can."""
-    compiled = as_compiled(loss)
+    loss, settings, compiled = plan.loss, plan.trees, as_compiled(plan.loss)
+    for name, only in {"step": "newton", "sampling": "uniform", "dropout": 0, "base_learner": None}.items():
+        if getattr(plan, name) != only:
+            raise ValueError(f'device="cuda" does not take {name}={getattr(plan, name)!r}. Use device="cpu".')
     if compiled is None:
         raise ValueError(f'device="cuda" takes only the built-in losses, not loss={loss!r}. Use device="cpu".')
     if settings.growth == "symmetric":

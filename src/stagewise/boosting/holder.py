@@ -16,6 +16,7 @@ class Targets:
     y: np.ndarray
     weights: np.ndarray | None
     n_training: int
+    offsets: np.ndarray | None = None  # added to the scores: rows x outputs
 
     @property
     def has_validation(self) -> bool:
@@ -46,11 +47,8 @@ class Totals(NamedTuple):
         return cls(training, validation, list(zip(magnitudes[::2], magnitudes[1::2], strict=True)))
 
 
-class Holder(Protocol):
-    """Owns the rows: their codes, scores, gradients and order. Only sums and splits come out."""
-
-    bins: tuple[ColumnBins, ...]
-    grower: Grower
+class Scores(Protocol):
+    """Owns the rows' scores and gradients."""
 
     def set_scores(self, scores: np.ndarray) -> None:
         """Start from these, which broadcast to (rows x outputs)."""
@@ -58,11 +56,21 @@ class Holder(Protocol):
     def evaluate(self) -> Totals:
         """Take every row's loss, gradient and curvature."""
 
+    def training_scores(self) -> np.ndarray:
+        """A copy of the training rows' raw scores, rows x outputs."""
+
+    def validation_scores(self) -> np.ndarray:
+        """Likewise."""
+
+
+class Holder(Scores, Protocol):
+    """Owns their codes and their order too. Only sums and splits come out."""
+
+    bins: tuple[ColumnBins, ...]
+    grower: Grower
+
     def growers(self, n_wanted: int) -> list[Grower]:
         """Growers for as many trees, up to `n_wanted`, as the holder would grow at once."""
 
     def grow(self, first_outputs: range, sample_key: int, sample_threshold: int) -> None:
         """Grow their new trees on the rows whose hash is below the threshold, and add them to all scores."""
-
-    def validation_scores(self) -> np.ndarray:
-        """A copy of the validation rows' raw scores, rows x outputs."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import call
 from typing import Any
 
@@ -28,6 +28,7 @@ from stagewise.data.names import (
 )
 from stagewise.data.raw import Dense
 from stagewise.data.readers import LabelReader, NumberReader, make_reader
+from stagewise.data.roles import ROLES, check_roles, read_role, roles_from_dict
 from stagewise.data.schema_format import column_from_dict, column_to_dict, require
 from stagewise.data.sources import Source, open_source
 from stagewise.data.sparse import SparseSource
@@ -47,6 +48,7 @@ class Schema:
     columns: tuple[ColumnSchema, ...]
     has_names: bool
     refuses_unseen: bool = False
+    roles: tuple[tuple[str, int], ...] = ()  # each with its column's position; see `stagewise.data.roles`
 
     def read(self, X: Any, owner: str = "the model") -> Table:
         """Return X as a table of these columns. `owner` names the model in errors."""
@@ -74,18 +76,39 @@ class Schema:
         """Return the position of a column that `parameter` refers to. An integer is always a position."""
         return find_position(name_or_position, self._positions, self.has_names, parameter)
 
+    def with_roles(self, parameters: dict[str, Any]) -> Schema:
+        """Return the schema with the roles that these parameters, such as `offset_column`, give to its columns."""
+        keys = {role: parameters.get(f"{role}_column") for role in ROLES}
+        roles = tuple((role, self.position(key, f"{role}_column")) for role, key in keys.items() if key is not None)
+        check_roles(roles, self.columns)
+        return self if roles == self.roles else replace(self, roles=roles)
+
+    def role_values(self, role: str, table: Table) -> np.ndarray | None:
+        """Return the column that has this role, or None if none has."""
+        position = dict(self.roles).get(role)
+        return None if position is None else read_role(role, self.columns[position], table.column(position))
+
+    @property
+    def features(self) -> list[int]:
+        """The positions of the columns that may be learned from."""
+        barred = {position for role, position in self.roles if not ROLES[role].is_feature}
+        return [position for position in range(len(self)) if position not in barred]
+
     def to_dict(self) -> dict[str, Any]:
         """Return the schema as JSON-safe values."""
         columns = list(map(column_to_dict, self.columns))
-        return {"columns": columns, "has_names": self.has_names, "refuses_unseen": self.refuses_unseen}
+        roles = {"roles": dict(self.roles)} if self.roles else {}
+        return {"columns": columns, "has_names": self.has_names, "refuses_unseen": self.refuses_unseen} | roles
 
     @classmethod
     def from_dict(cls, d: Any) -> Schema:
         """Undo `to_dict`, or raise ValueError."""
         expected = {"columns": list, "has_names": bool, "refuses_unseen": bool}
+        expected |= {"roles": dict} if isinstance(d, dict) and "roles" in d else {}
         require(isinstance(d, dict) and {key: type(d[key]) for key in d} == expected, "its fields")
         require(0 < len(d["columns"]) <= limits.MAX_COLUMNS, "the number of columns")
-        schema = cls(tuple(map(column_from_dict, d["columns"])), d["has_names"], d["refuses_unseen"])
+        columns = tuple(map(column_from_dict, d["columns"]))
+        schema = cls(columns, d["has_names"], d["refuses_unseen"], roles_from_dict(d.get("roles", {}), columns))
         are_positions = schema._names == list(range(len(schema)))
         require(len(schema._positions) == len(schema) and (schema.has_names or are_positions), "the names")
         return schema
@@ -103,12 +126,13 @@ class Schema:
         return self.columns[key if is_integer(key) else self._positions[key]]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.columns, self.has_names, self.refuses_unseen)  # without the cached readers
+        return Schema, (self.columns, self.has_names, self.refuses_unseen, self.roles)  # without the cached readers
 
     def __repr__(self) -> str:
         rows = [("column", "kind", "labels")] + [
-            (str(each.name), each.kind, f"{len(each.labels):,}: {show(each.labels)}" if each.labels else "")
-            for each in self.columns[:_SHOWN_COLUMNS]
+            (str(each.name), kind, f"{len(each.labels):,}: {show(each.labels)}" if each.labels else "")
+            for position, each in enumerate(self.columns[:_SHOWN_COLUMNS])
+            for kind in [each.kind + "".join(f" ({role})" for role, at in self.roles if at == position)]
         ]
         width = max(len(name) for name, _, _ in rows)
         lines = [f"{name:{width}}  {kind:8}  {labels}".rstrip() for name, kind, labels in rows]
@@ -177,6 +201,7 @@ class Schema:
             if source.n_columns != len(self):
                 raise ValueError(
                     f"X has {source.n_columns} features, but {owner} is expecting {len(self)} features as input."
+                    + self._describe_roles(self._names)
                 )
             return None
         if source.names == self._names:
@@ -189,8 +214,15 @@ class Schema:
             raise ValueError(
                 f"X lacks {len(absent)} of the columns that {owner} was fitted on: {show(absent)}."
                 + (f" Its other columns are {show(unknown)}." if unknown else "")
+                + self._describe_roles(absent)
             )
         return [positions[name] for name in self._names]
+
+    def _describe_roles(self, among: list[Hashable]) -> str:
+        named = [(role, self._names[position]) for role, position in self.roles]
+        return "".join(
+            f" Column {name!r} is its {role}_column, which X must hold." for role, name in named if name in among
+        )
 
 
 def count_rows(X: Any) -> int:

@@ -3,31 +3,39 @@
 import copy
 import inspect
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 
+from stagewise.boosting.holder import Targets
 from stagewise.boosting.stopping import History
-from stagewise.boosting.training import Scorer, Watcher, train
+from stagewise.boosting.training import Plan, Problem, Scorer, Watcher, train
+from stagewise.callbacks import StopAtTarget
 from stagewise.data import limits
 from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
-from stagewise.estimators.domains import check_parameters
+from stagewise.estimators.domains import check_parameters, is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
 from stagewise.estimators.resolve import make_plan, resolve
-from stagewise.estimators.targets import Labelled, read_labelled
+from stagewise.estimators.starts import fit_init, started_from
+from stagewise.estimators.targets import Labelled, as_regression_targets, read_labelled
 from stagewise.estimators.warm_start import Earlier, find_earlier
 from stagewise.losses import Loss
+from stagewise.model.borrowed import as_inputs
 from stagewise.model.model import Model
+
+if TYPE_CHECKING:
+    from stagewise.explain.trace import Trace
 
 
 class BaseGBM(BoostingParameters, TableEstimator):
-    _known_scores: tuple[Any, np.ndarray] | None = None  # while a scorer runs: the validation table's
+    _known_scores: tuple[Any, np.ndarray] | None = None  # while a scorer runs: its table's
 
     def fit(
         self,
@@ -70,6 +78,7 @@ class BaseGBM(BoostingParameters, TableEstimator):
                 handle_unknown=self.handle_unknown,
                 rows=parts[0].rows,
             )
+            schema = schema.with_roles(dict(vars(self)))
         validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
         draft._train(schema, loss, Rows(X, table, parts[0]), validation, earlier)
         self.__dict__.update(vars(draft))
@@ -96,21 +105,33 @@ class BaseGBM(BoostingParameters, TableEstimator):
     ) -> None:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given = earlier.seeded(given) if earlier else given
+        if is_auto(given["step"]) and _is_mostly_straight(loss, training.labelled):
+            given["step"] = "line_search"
         classes = training.labelled.y if is_classifier(self) else None
         self.params_ = resolved = resolve(given, schema, training.table.n_rows, classes, validation is not None)
         plan = make_plan(given, resolved, schema, loss)
-        problem, validation_table = make_problem(
-            schema, training, validation, resolved["cv"], plan.seed, is_classifier(self)
-        )
+        problem, tables = make_problem(schema, training, validation, resolved["cv"], plan.seed, is_classifier(self))
         if earlier:
             earlier.refuse_changes(given, plan)
             earlier.warn_of_blind_spots(training, plan)
             problem = replace(problem, start=earlier.model, earlier_curves=earlier.curves)
-        scorer = None
-        if resolved["scoring"] != "loss":
-            scorer = self._make_scorer(validation_table(), *problem.targets.validation)
-        model, history = train(problem, plan, scorer, self._make_watcher() if self.callbacks else None)
-        self._take(model, history.curves())
+        problem = self._add_estimators(problem, plan, tables)
+        watcher = self._make_watcher() if self.callbacks else None
+        model, history = train(problem, plan, self._make_scorers(problem.targets, tables), watcher)
+        self._take(
+            model, earlier.with_rates(history.curves(), plan.trees.learning_rate) if earlier else history.curves()
+        )
+
+    def _add_estimators(self, problem: Problem, plan: Plan, tables: dict[str, Callable[[], Any]]) -> Problem:
+        """What the user's own learner and `init` need."""
+        init = problem.start.init_estimator if problem.start else None
+        if not (init or is_estimator(self.init) or self.base_learner is not None):
+            return problem
+        problem = replace(problem, inputs=[as_inputs(table(), problem.schema) for table in tables.values()])
+        if is_estimator(self.init) and not init:
+            classes = getattr(self, "classes_", None)
+            init = fit_init(self.init, problem.inputs[0], problem.targets, classes, self._as_given, plan.seed)
+        return started_from(problem, init, plan.loss) if init else problem
 
     def _take(self, model: Model, curves: dict[str, np.ndarray]) -> Self:
         """Become the fitted form of `model`."""
@@ -119,11 +140,26 @@ class BaseGBM(BoostingParameters, TableEstimator):
         curve = self.history_.get("validation_score", self.history_.get("validation_loss", ()))
         self.validation_score_ = float(curve[self.n_iter_ - 1]) if len(curve) >= self.n_iter_ else None
         init = model.init.tolist()
-        self.params_ = self.params_ | {"loss": model.loss, "init": init if len(init) > 1 else init[0]}
+        constant = {} if model.init_estimator else {"init": init if len(init) > 1 else init[0]}
+        self.params_ = self.params_ | {"loss": model.loss} | constant
         return self
 
-    def _make_scorer(self, X_val: Any, y_val: np.ndarray, weights: np.ndarray | None) -> Scorer:
-        scorer, y_val = self._find_scorer(), self._as_given(y_val)
+    def _make_scorers(self, targets: Targets, tables: dict[str, Callable[[], Any]]) -> dict[str, Scorer]:
+        """For `scoring`, and for the callbacks that wait for a score."""
+        wanted = {"validation_score": ("validation", self.params_["scoring"])}
+        for callback in self.callbacks or ():
+            if isinstance(callback, StopAtTarget):
+                if callback.on not in tables:
+                    raise ValueError(f"callbacks has {callback!r}, but this fit has no validation rows. Give X_val.")
+                wanted[callback.curve] = callback.on, callback.metric
+        return {
+            curve: self._make_scorer(scoring, tables[rows](), *getattr(targets, rows))
+            for curve, (rows, scoring) in wanted.items()
+            if scoring != "loss"
+        }
+
+    def _make_scorer(self, scoring: Any, X_val: Any, y_val: np.ndarray, weights: np.ndarray | None) -> Scorer:
+        scorer, y_val = self._find_scorer(scoring), self._as_given(y_val)
         weighting = {} if weights is None or weights.min() == weights.max() else {"sample_weight": weights}
         try:
             inspect.signature(scorer).bind(self, X_val, y_val, **weighting)
@@ -138,10 +174,10 @@ class BaseGBM(BoostingParameters, TableEstimator):
 
         return score
 
-    def _find_scorer(self) -> Any:
+    def _find_scorer(self, scoring: Any) -> Any:
         from sklearn.metrics import check_scoring
 
-        return check_scoring(self, self.scoring)
+        return check_scoring(self, scoring)
 
     def _as_given(self, targets: np.ndarray) -> np.ndarray:
         return targets
@@ -158,8 +194,42 @@ class BaseGBM(BoostingParameters, TableEstimator):
         model = self._fitted()
         if self._known_scores is not None and X is self._known_scores[0]:
             return self._known_scores[1].copy()
-        if self.device == "cuda" or is_cupy(X):
+        if (self.device == "cuda" or is_cupy(X)) and not model.learners:
             from stagewise.cuda.predictor import scores_on_either
 
-            return scores_on_either(model, model.schema.read(kept_on_card(X), type(self).__name__), self.n_jobs)
-        return model.predictor.scores(model.schema.read(X, type(self).__name__), self.n_jobs)
+            table = model.schema.read(kept_on_card(X), type(self).__name__)
+            scores, offsets = scores_on_either(model, table, self.n_jobs), model.offsets(table, X)
+            return scores if offsets is None else scores + offsets
+        return model.scores(model.schema.read(X, type(self).__name__), self.n_jobs, X)
+
+    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
+        model = self._fitted()
+        return model.staged_scores(model.schema.read(X, type(self).__name__), self.n_jobs, X)
+
+    def trace(self, X: Any, y: Any, sample_weight: Any = None) -> "Trace":
+        """What every round did to these rows: their predictions, losses, gradients and updates."""
+        from stagewise.explain.trace import Trace
+
+        model = self._fitted()
+        if is_auto(self.n_estimators):
+            raise ValueError('trace follows one model round by round: fit with a number for n_estimators, not "auto".')
+        labelled = read_labelled(y, None, n_rows := count_rows(X))
+        labelled = labelled._replace(y=self._as_numbers(labelled))
+        labelled.refuse(~model.loss.is_valid_target(labelled.y), f"values that {model.loss!r} does not take")
+        weights = None
+        if sample_weight is not None:
+            weights, weighted = np.zeros(n_rows), read_labelled(y, sample_weight, n_rows)
+            weights[slice(None) if weighted.rows is None else weighted.rows] = weighted.weights
+        rates = self.history_.get("learning_rate", np.full(self.n_iter_, float(self.params_["learning_rate"])))
+        return Trace(model, X, labelled.y, rates, weights, getattr(self, "classes_", None), self.n_jobs)
+
+    def _as_numbers(self, labelled: Labelled) -> np.ndarray:
+        return as_regression_targets(labelled)
+
+
+def _is_mostly_straight(loss: Loss, labelled: Labelled) -> bool:
+    """Whether finite differences find no curvature in most rows, which leaves Newton's step nothing to go by."""
+    if not loss.has_numeric_curvature:
+        return False
+    y, constant = labelled.y.astype(np.float64), loss.best_constant(labelled.y, labelled.weights)
+    return bool(np.mean(loss.curvature(y, np.asarray(constant)) == 0) > 0.5)

@@ -56,13 +56,16 @@ class GBMClassifier(ClassifierMixin, BaseGBM):
             return self.loss
         raise ValueError(f'loss={self.loss!r} does not give probabilities for {n_classes} classes. Use "log_loss".')
 
-    def _find_scorer(self) -> Any:
+    def _find_scorer(self, scoring: Any) -> Any:
         from sklearn.metrics import log_loss, make_scorer
 
-        if self.scoring != "neg_log_loss":
-            return super()._find_scorer()
+        if scoring != "neg_log_loss":
+            return super()._find_scorer(scoring)
         # The stock scorer takes the classes from the validation rows, which may lack a rare one.
         return make_scorer(log_loss, response_method="predict_proba", greater_is_better=False, labels=self.classes_)
+
+    def _as_numbers(self, labelled: Labelled) -> np.ndarray:
+        return as_class_numbers(labelled, self.classes_, "the model's classes")
 
     def _as_given(self, targets: np.ndarray) -> np.ndarray:
         return self.classes_[targets.astype(np.intp)]

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ FINITE = _numbers("a finite number", Real, _is_finite)
 POSITIVE = _numbers("a number above 0", Real, lambda value: value > 0 and _is_finite(value))
 NOT_NEGATIVE = _numbers("a number from 0 up", Real, lambda value: value >= 0 and _is_finite(value))
 SHARE = _numbers("a share above 0 and up to 1", Real, lambda value: 0 < value <= 1)
+COLUMN = Domain("a column's name or position", lambda value: isinstance(value, str | tuple) or FINITE.holds(value))
+
+
+def is_estimator(value: Any) -> bool:
+    methods = ("predict", "predict_proba", "decision_function")
+    return not isinstance(value, type) and any(hasattr(value, method) for method in methods)
+
+
+def is_regressor_like(value: Any) -> bool:
+    predicts_labels = isinstance(value, BaseEstimator) and is_classifier(value)
+    return is_estimator(value) and hasattr(value, "fit") and hasattr(value, "predict") and not predicts_labels
 
 
 def parameter(default: Any, domain: Domain, meaning: str) -> Any:

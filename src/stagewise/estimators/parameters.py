@@ -10,6 +10,7 @@ import numpy as np
 
 from stagewise.data.binning import MAX_BINS
 from stagewise.estimators.domains import (
+    COLUMN,
     FINITE,
     NONZERO,
     NOT_NEGATIVE,
@@ -21,6 +22,8 @@ from stagewise.estimators.domains import (
     describe_parameters,
     instance,
     integer,
+    is_estimator,
+    is_regressor_like,
     names,
     parameter,
 )
@@ -42,8 +45,9 @@ class BoostingParameters:
     )
     init: Any = parameter(
         "auto",
-        FINITE | instance("a number for each class", Collection),
-        "The raw score before the first round. Auto: the best constant.",
+        FINITE | instance("a number for each class", Collection) | Domain("an estimator", is_estimator),
+        "The raw score before the first round. An estimator is fitted unless it is already, and its predictions go "
+        "through the link. Auto: the best constant, given any offsets.",
     )
     n_estimators: Any = parameter(
         "auto",
@@ -52,7 +56,22 @@ class BoostingParameters:
         "100 without early stopping.",
     )
     learning_rate: Any = parameter("auto", POSITIVE, "The share of each tree's step that is taken. Auto: 0.1.")
-    step: Any = parameter("auto", names("newton"), "How a leaf's value is found. Auto: a Newton step.")
+    step: Any = parameter(
+        "auto",
+        names("newton", "gradient", "line_search"),
+        "How a leaf's value is found: from gradients and curvatures, as the mean gradient, or by minimising the loss. "
+        "Auto: newton, or line_search if finite differences find the loss mostly straight.",
+    )
+    dropout: Any = parameter(
+        "auto",
+        Domain("a share from 0 to 1", lambda value: NOT_NEGATIVE.holds(value) and value <= 1),
+        "DART: in half of the rounds, each earlier round's chance of being left out. Auto: 0.",
+    )
+    base_learner: Any = parameter(
+        None,
+        NOTHING | Domain("a scikit-learn regressor", is_regressor_like),
+        "What each round fits to the gradients in place of a tree. The parameters of trees are then refused.",
+    )
     warm_start: Any = parameter(
         False,
         SWITCH,
@@ -101,7 +120,8 @@ class BoostingParameters:
     max_depth: Any = parameter(
         "auto",
         integer(1) | NOTHING,
-        "Splits on the way to a leaf. Auto: no limit, or 6 for depthwise and symmetric growth if max_leaf_nodes is auto.",
+        "Splits on the way to a leaf. Auto: no limit, or 6 for depthwise and symmetric growth if "
+        "max_leaf_nodes is auto.",
     )
     min_samples_leaf: Any = parameter(
         "auto",
@@ -124,8 +144,14 @@ class BoostingParameters:
     l1_regularization: Any = parameter(
         "auto", NOT_NEGATIVE, "Moves a leaf's sum of gradients toward 0 by this much. Auto: 0."
     )
-    subsample: Any = parameter("auto", SHARE, "Each row's chance of being used in a round. Auto: 1.")
-    sampling: Any = parameter("auto", names("uniform"), "How those rows are drawn. Auto: uniformly.")
+    subsample: Any = parameter(
+        "auto", SHARE, "The share of the rows used in a round, on average. Auto: 1, or 0.3 for goss and 0.5 for mvs."
+    )
+    sampling: Any = parameter(
+        "auto",
+        names("uniform", "goss", "mvs"),
+        "How those rows are drawn: all alike, or with more chance for larger gradients. Auto: uniform.",
+    )
     subsample_features: Any = parameter("auto", SHARE, "The share of the columns drawn for each round. Auto: 1.")
     max_features: Any = parameter(
         "auto",
@@ -154,6 +180,9 @@ class BoostingParameters:
         None,
         NOTHING | instance("groups of names or positions", Collection),
         "The columns on a path through a tree all come from one group. Columns not listed form one more group.",
+    )
+    offset_column: Any = parameter(
+        None, NOTHING | COLUMN, "A column of X that is added to each row's raw score, and never split on."
     )
     n_jobs: Any = parameter(
         None, NOTHING | NONZERO, "The most threads to use. None or -1: all usable CPUs; -2: all but one."

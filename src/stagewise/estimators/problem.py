@@ -3,6 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -35,17 +36,20 @@ class Rows(NamedTuple):
 
 def make_problem(
     schema: Schema, training: Rows, validation: Rows | None, cv: Any, seed: int, stratified: bool
-) -> tuple[Problem, Callable[[], Any]]:
-    """The problem, and a function that gives its validation rows as the user's own table."""
+) -> tuple[Problem, dict[str, Callable[[], Any]]]:
+    """The problem, and functions that give its "training" and any "validation" rows as the user's own table."""
+    given: dict[str, Callable[[], Any]] = {"training": training.as_given}
     y, weights = training.labelled.y, training.labelled.weights
     tables, parts, order = [training.table], [(y, weights)], None
     if validation is not None:
         tables.append(validation.table)
+        given["validation"] = validation.as_given
         parts.append((validation.labelled.y, validation.labelled.weights))
     elif cv is not None:
         split = _last_split(training, cv, seed, stratified)
         parts = [(y[rows], None if weights is None else weights[rows]) for rows in split]
         order = np.concatenate(split)
+        given = {"training": partial(training.as_given, split[0]), "validation": partial(training.as_given, split[1])}
 
     scaled = [_scale_to_mean_one(weights, len(y)) for y, weights in parts]
     is_weighted = any(len(weights) and weights.min() < weights.max() for weights in scaled)
@@ -53,9 +57,15 @@ def make_problem(
         np.concatenate([y for y, _ in parts], dtype=np.float64),
         np.concatenate(scaled) if is_weighted else None,
         len(parts[0][0]),
+        _offsets(schema, tables, order),
     )
     problem = Problem(schema=schema, tables=tables, rows=order, targets=targets)
-    return problem, validation.as_given if validation is not None else lambda: training.as_given(split[1])
+    return problem, given
+
+
+def _offsets(schema: Schema, tables: list[Table], order: np.ndarray | None) -> np.ndarray | None:
+    parts = [part for table in tables if (part := schema.role_values("offset", table)) is not None]
+    return np.concatenate(parts)[slice(None) if order is None else order, None] if parts else None
 
 
 def _scale_to_mean_one(weights: np.ndarray | None, n_rows: int) -> np.ndarray:

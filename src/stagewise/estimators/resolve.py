@@ -10,7 +10,7 @@ import numpy as np
 from stagewise.boosting.folds import count_foldable
 from stagewise.boosting.training import Plan
 from stagewise.data.schema import Schema
-from stagewise.estimators.domains import FINITE, is_auto
+from stagewise.estimators.domains import FINITE, is_auto, is_estimator
 from stagewise.losses import Loss
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
@@ -20,13 +20,13 @@ _FEWEST_ROWS_TO_HOLD_OUT = 50
 _CONSTANTS = {
     "learning_rate": 0.1,
     "step": "newton",
+    "dropout": 0.0,
     "growth": "leafwise",
     "min_child_weight": 1e-3,
     "min_split_gain": 0.0,
     "max_delta_step": None,
     "l2_regularization": 0.0,
     "l1_regularization": 0.0,
-    "subsample": 1.0,
     "sampling": "uniform",
     "subsample_features": 1.0,
     "max_features": 1.0,
@@ -34,6 +34,12 @@ _CONSTANTS = {
     "handle_unknown": "ignore",
     "device": "cpu",
 }
+_SAMPLED_SHARES = {"goss": 0.3, "mvs": 0.5}
+_TREE_PARAMETERS = (
+    *("growth", "max_leaf_nodes", "max_depth", "min_samples_leaf", "min_child_weight", "min_split_gain"),
+    *("max_delta_step", "l2_regularization", "l1_regularization", "max_features", "max_bins", "dropout"),
+    *("categorical_features", "monotonic_cst", "interaction_cst"),
+)
 
 
 def resolve(
@@ -56,6 +62,13 @@ def resolve(
         if not stops and given[name] not in ("auto", None, "loss"):
             raise ValueError(f"{name} would be ignored, because this fit does not stop early. Set early_stopping=True.")
 
+    if given["sampling"] in _SAMPLED_SHARES and given["subsample"] == 1:
+        raise ValueError(f"sampling={given['sampling']!r} would be ignored, because subsample=1 keeps every row.")
+    unused = _TREE_PARAMETERS if given["base_learner"] is not None else ()
+    for name in unused:
+        if not is_auto(given[name]) and not (name.endswith("_cst") and given[name] is None):
+            raise ValueError(f"{name} is for trees, so base_learner would ignore it. Set it on the learner, if at all.")
+
     by_level = given["growth"] in ("depthwise", "symmetric")
     defaults = _CONSTANTS | {
         "n_estimators": 1000 if stops else 100,
@@ -71,9 +84,11 @@ def resolve(
             for position, column in enumerate(schema)
             if column.is_category
         ],
+        "subsample": _SAMPLED_SHARES.get(given["sampling"], 1.0),
         "verbose": None,
     }
     resolved = {name: defaults.get(name, value) if is_auto(value) else value for name, value in given.items()}
+    resolved |= {name: given[name] for name in unused}
     if not isinstance(given["random_state"], Integral):
         resolved["random_state"] = _draw_seed(given["random_state"])
     return resolved
@@ -86,6 +101,14 @@ def _draw_seed(source: np.random.RandomState | np.random.Generator | None) -> in
 def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, loss: Loss) -> Plan:
     # NumPy's scalars become Python's, whose arithmetic neither overflows nor loses precision.
     values = {name: value.item() if isinstance(value, np.generic) else value for name, value in resolved.items()}
+    if values["base_learner"] is not None:
+        values |= {name: _CONSTANTS.get(name) for name in _TREE_PARAMETERS} | {"min_samples_leaf": 1}
+    has_init_estimator = is_estimator(values["init"])
+    if values["offset_column"] is not None and loss.n_outputs > 1:
+        raise ValueError("offset_column has no meaning for more than two classes: it would add the same to each.")
+    if values["offset_column"] is not None and has_init_estimator:
+        raise ValueError("offset_column and an estimator as init each give a row its start. Pass only one of them.")
+    limit = loss.step_limit if values["max_delta_step"] is None and values["step"] != "gradient" else np.inf
     trees = {each.name: values[each.name] for each in fields(TreeSettings) if each.name in values}
     if values["growth"] == "symmetric" and values["max_leaf_nodes"]:
         n_levels = values["max_leaf_nodes"].bit_length() - 1
@@ -93,11 +116,15 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
     trees |= read_constraints(values, schema, loss)
     return Plan(
         loss=loss,
-        trees=TreeSettings(**trees, step_limit=loss.step_limit if values["max_delta_step"] is None else np.inf),
+        trees=TreeSettings(**trees, step_limit=limit),
         n_rounds=values["n_estimators"],
-        init=None if is_auto(values["init"]) else _initial_scores(values["init"], loss),
+        init=None if is_auto(values["init"]) or has_init_estimator else _initial_scores(values["init"], loss),
         max_bins=values["max_bins"],
-        subsample=values["subsample"],
+        step=values["step"],
+        base_learner=values["base_learner"],
+        dropout=float(values["dropout"]),
+        subsample=float(values["subsample"]),
+        sampling=values["sampling"],
         patience=values["n_iter_no_change"],
         seed=mix(*divmod(values["random_state"] % HASH_RANGE**2, HASH_RANGE)),
         n_jobs=values["n_jobs"],
@@ -138,6 +165,8 @@ def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...]
             raise ValueError(f"monotonic_cst must be -1, 0 or 1 for column {column.name!r}, not {direction!r}.")
         if direction and column.is_category:
             raise ValueError(f"monotonic_cst names the category column {column.name!r}. Give it as numbers.")
+        if direction and position not in schema.features:
+            raise ValueError(f"monotonic_cst names the column {column.name!r}, which has a role and is never split on.")
         if directions.setdefault(position, int(direction)) != direction:
             raise ValueError(f"monotonic_cst gives column {column.name!r} two directions, by name and by position.")
     if any(directions.values()) and loss.n_outputs > 1:
@@ -151,4 +180,7 @@ def _groups(constraints: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | N
     if any(isinstance(group, str) or not isinstance(group, Collection) for group in constraints):
         raise ValueError(f"interaction_cst must be a list of lists of columns, not {constraints!r}.")
     groups = [tuple(schema.position(key, "interaction_cst") for key in group) for group in constraints]
+    for position in set().union(*groups).difference(schema.features):
+        name = schema.columns[position].name
+        raise ValueError(f"interaction_cst names the column {name!r}, which has a role and is never split on.")
     return (*groups, tuple(set(range(len(schema))).difference(*groups)))

@@ -9,7 +9,8 @@ import numpy as np
 from stagewise.boosting.training import Plan
 from stagewise.data.coverage import find_blind_spots
 from stagewise.data.names import choose_categories, show
-from stagewise.estimators.domains import is_auto
+from stagewise.data.roles import ROLES
+from stagewise.estimators.domains import is_auto, is_estimator
 from stagewise.estimators.problem import Rows
 from stagewise.estimators.resolve import read_constraints
 from stagewise.model.model import Model
@@ -34,10 +35,16 @@ class Earlier(NamedTuple):
         """These parameters describe the whole model, so they cannot hold for the new rounds alone."""
         model, schema = self.model, self.model.schema
         chosen = choose_categories(given["categorical_features"], [each.name for each in schema], schema.has_names)
+        if model.drops:
+            raise ValueError(f"warm_start cannot add rounds to a model that was fitted with dropout. {START_AFRESH}")
+        if plan.dropout:
+            raise ValueError(f"warm_start cannot add rounds with dropout, which would rescale the old. {START_AFRESH}")
         is_kept = {
             "loss": plan.loss == model.loss,
-            "init": plan.init is None or np.array_equal(plan.init, model.init),
-            "max_bins": plan.max_bins == self.params["max_bins"],
+            "init": self._keeps_init(given["init"], plan),
+            "base_learner": (plan.base_learner is not None) == bool(model.learners),
+            **{f"{role}_column": self._keeps_role(role, given[f"{role}_column"]) for role in ROLES},
+            "max_bins": bool(model.learners) or plan.max_bins == self.params["max_bins"],
             "categorical_features": all(schema.columns[position].is_category for position in chosen),
             "handle_unknown": (given["handle_unknown"] == "error") == schema.refuses_unseen,
         }
@@ -46,15 +53,36 @@ class Earlier(NamedTuple):
         for name in is_kept:
             if not is_kept[name]:
                 raise ValueError(
-                    f"warm_start cannot change {name} from {self.params[name]!r} to {given[name]!r}, "
+                    f"warm_start cannot change {name} from {self.params.get(name)!r} to {given[name]!r}, "
                     f"because the rounds so far depend on it. {START_AFRESH}"
                 )
 
+    def _keeps_init(self, init: Any, plan: Plan) -> bool:
+        if is_auto(init):
+            return True
+        if self.model.init_estimator or is_estimator(init):
+            return init is self.params["init"]
+        return np.array_equal(plan.init, self.model.init)  # type: ignore[arg-type]
+
+    def _keeps_role(self, role: str, key: Any) -> bool:
+        schema = self.model.schema
+        return dict(schema.roles).get(role) == (None if key is None else schema.position(key, f"{role}_column"))
+
+    def with_rates(self, curves: dict[str, np.ndarray], rate: float) -> dict[str, np.ndarray]:
+        """The new fit's curves, with each round's learning rate if they are not all the same."""
+        n_kept = len(self.model.rounds)
+        before = self.curves.get("learning_rate", np.full(n_kept, float(self.params["learning_rate"])))[:n_kept]
+        rates = np.append(before, np.full(len(curves["training_loss"]) - n_kept, float(rate)))
+        return curves if (rates == float(rate)).all() else curves | {"learning_rate": rates}
+
     def warn_of_blind_spots(self, training: Rows, plan: Plan) -> None:
         model, rows = self.model, training.labelled.rows
+        if model.learners:  # which use no bins
+            return
         least = plan.trees.min_level_rows(training.table.n_rows)
         spots = list(find_blind_spots(training.X, rows, training.table, model.schema, model.bins, plan.max_bins, least))
-        if spots:
+        with_roles = tuple(f"{model.schema.columns[position].name!r} " for _, position in model.schema.roles)
+        if spots := [spot for spot in spots if not spot.startswith(with_roles)]:
             warnings.warn(
                 "warm_start keeps the columns, labels and bins of the first fit, so it cannot learn all that X holds: "
                 f"{show(spots)}. {START_AFRESH}",

@@ -1,25 +1,37 @@
 """What the round loop asks of a loss."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stagewise.losses.differences import differentiate, slope_of
 from stagewise.losses.links import Identity, Link
+from stagewise.losses.search import Runs, find_minima, slopes_of_shifts
+
+_MOST_SWEEPS = 100  # over the outputs, in search of the best constant
 
 
 @dataclass(frozen=True)
-class Loss(ABC):
+class Loss:
     """A loss of targets `y`, shape (n,), and raw scores `raw`, shape (n,) or (n, n_outputs).
 
-    Methods work on whole arrays and know nothing of weights, which the caller applies.
+    Methods work on whole arrays and know nothing of weights, which the caller applies. A subclass gives
+    either `terms`, or `value` and as many of `gradient` and `curvature` as it likes: finite differences do the rest.
     """
 
     def __init_subclass__(cls) -> None:
         for name in ("value", "gradient", "curvature"):
-            if name in vars(cls):
+            if name in vars(cls) and cls.terms is not Loss.terms:
                 raise TypeError(f"{cls.__name__} replaces {name}, which fitting never calls. Replace terms instead.")
+
+    def _gives(self, name: str) -> bool:
+        return getattr(type(self), name) is not getattr(Loss, name)
+
+    @property
+    def has_numeric_curvature(self) -> bool:
+        """Whether it comes from finite differences."""
+        return not (self._gives("terms") or self._gives("curvature"))
 
     @property
     def link(self) -> Link:
@@ -46,13 +58,51 @@ class Loss(ABC):
         """The largest Newton step worth trusting, where the curvature can vanish."""
         return np.inf
 
-    @abstractmethod
     def terms(self, y: ArrayLike, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's value, gradient and curvature."""
+        if not self._gives("value"):
+            raise TypeError(f"{type(self).__name__} must define value(y, raw) or terms(y, raw).")
+        y, raw = np.asarray(y, np.float64), np.asarray(raw, np.float64)
+        raw = np.broadcast_to(raw, y.shape if self.n_outputs == 1 else (len(y), self.n_outputs))
+        if self._gives("gradient"):
+            values, gradients = self.value(y, raw), self.gradient(y, raw)
+            curvatures = slope_of(self.gradient, y, raw) if self.has_numeric_curvature else None
+        else:
+            values, gradients, curvatures = differentiate(self.value, y, raw)
+        if curvatures is None or self._gives("curvature"):
+            return values, gradients, self.curvature(y, raw)
+        return values, gradients, np.maximum(curvatures, 0.0)
 
-    @abstractmethod
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float | np.ndarray:
         """The raw score, one for each output, that gives these rows the lowest weighted loss."""
+        y = np.asarray(y, np.float64)
+        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        constant = np.zeros(self.n_outputs)
+        for _ in range(_MOST_SWEEPS):  # even one output needs a second, which starts near whatever the unit
+            before = constant.copy()
+            for output in range(self.n_outputs):
+                raw = np.full(len(y) if self.n_outputs == 1 else (len(y), self.n_outputs), constant)
+                constant[output] += self.best_shifts(Runs.whole(y, raw, weights), output)[0]
+            if np.allclose(constant, before, rtol=1e-7, atol=0):
+                break
+        return constant if self.n_outputs > 1 else float(constant[0])
+
+    def exact_shifts(self, runs: Runs, output: int) -> np.ndarray | None:
+        """For each run, the constant to add to this output that minimises its loss; None to have it searched for.
+
+        A loss that has a formula, such as a weighted median of the residuals, makes line searches exact and quick.
+        """
+        return None
+
+    def best_shifts(
+        self, runs: Runs, output: int = 0, bound: float = np.inf, l1: float = 0.0, l2: float = 0.0
+    ) -> np.ndarray:
+        """Those constants, at most `bound` in size, under the penalties that a Newton step would have."""
+        exact = None if l1 or l2 else self.exact_shifts(runs, output)
+        if exact is not None:
+            return np.clip(exact, -bound, bound)
+        factor, slopes = self.newton_factors[0], slopes_of_shifts(self.terms, output)
+        return find_minima(slopes, runs, bound, l1 / factor, l2 / factor)
 
     def is_valid_target(self, y: np.ndarray) -> np.ndarray:
         """Which targets lie in the loss's domain."""

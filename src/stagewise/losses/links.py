@@ -10,12 +10,18 @@ from stagewise.runtime.intrinsics import choose, floats_at, greater
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import address_of_array
 
+_LEAST_PROBABILITY = 1e-7  # a start that is more certain than this leaves too little curvature to correct it
+
 
 @dataclass(frozen=True)
 class Link:
     def inverse(self, raw: ArrayLike) -> np.ndarray:
         """Predictions for raw scores."""
         raise NotImplementedError
+
+    def forward(self, predictions: np.ndarray) -> np.ndarray:
+        """Raw scores for predictions."""
+        raise ValueError(f"init cannot be an estimator, because the link {self} has no method forward.")
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         """A column for each class, from (rows x outputs) raw scores that may be overwritten."""
@@ -26,6 +32,9 @@ class Identity(Link):
     def inverse(self, raw: ArrayLike) -> np.ndarray:
         return np.asarray(raw, np.float64)
 
+    def forward(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
 
 class Logit(Link):
     """The probability is 1 / (1 + exp(-F))."""
@@ -33,6 +42,9 @@ class Logit(Link):
     def inverse(self, raw: ArrayLike) -> np.ndarray:
         scores = np.array(raw, np.float64, order="C")
         return self.probabilities(scores.reshape(-1, 1))[:, 1].reshape(scores.shape).copy()
+
+    def forward(self, predictions: np.ndarray) -> np.ndarray:
+        return _log_probability(predictions) - _log_probability(1.0 - predictions)
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         both = np.empty((len(raw), 2))
@@ -46,9 +58,16 @@ class Softmax(Link):
     def inverse(self, raw: ArrayLike) -> np.ndarray:
         return self.probabilities(np.array(raw, np.float64, order="C"))
 
+    def forward(self, predictions: np.ndarray) -> np.ndarray:
+        return _log_probability(predictions)
+
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         _softmax_in_place.call(address_of_array(raw), raw.size, raw.shape[-1])
         return raw
+
+
+def _log_probability(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
 
 
 @inline

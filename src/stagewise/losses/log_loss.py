@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stagewise.losses.compiled import CompiledLoss, LossRows, weighted_mean
+from stagewise.losses.compiled import CompiledLoss, LossRows, as_compiled, weighted_mean
 from stagewise.losses.links import Link, Logit, Softmax, sigmoid
+from stagewise.losses.search import Runs
 from stagewise.runtime.elementary import exp, exp_fraction, log, log_one_plus
 from stagewise.runtime.intrinsics import choose, greater
 from stagewise.runtime.jit import inline, kernel
@@ -109,6 +110,17 @@ class MultinomialLogLoss(CompiledLoss):
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> np.ndarray:
         return np.array([_log_share(np.equal(y, label), sample_weight) for label in range(self.n_classes)])
+
+    def best_shifts(
+        self, runs: Runs, output: int = 0, bound: float = np.inf, l1: float = 0.0, l2: float = 0.0
+    ) -> np.ndarray:
+        """Along one score this is the log loss of its class against all the others, which is quicker to search."""
+        if self.n_classes == 2 or not as_compiled(self):
+            return super().best_shifts(runs, output, bound, l1, l2)
+        others = np.delete(runs.raw, output, axis=1)
+        pooled = MultinomialLogLoss(self.n_classes - 1).value(np.zeros(len(others)), others) + others[:, 0]
+        against = runs._replace(y=(runs.y == output).astype(np.float64), raw=runs.raw[:, output] - pooled)
+        return LogLoss().best_shifts(against, 0, bound, l1, l2)
 
     def is_valid_target(self, y: np.ndarray) -> np.ndarray:
         return (y >= 0) & (y < self.n_classes) & (y == np.floor(y))

@@ -1,8 +1,10 @@
 """Squared error."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from stagewise.losses.compiled import CompiledLoss, weighted_mean
+from stagewise.losses.search import Runs
 from stagewise.runtime.jit import inline
 
 
@@ -27,3 +29,6 @@ class SquaredError(CompiledLoss):
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         return weighted_mean(y, sample_weight)
+
+    def exact_shifts(self, runs: Runs, output: int) -> np.ndarray | None:
+        return runs.totals(runs.y - runs.raw) / runs.totals(np.ones(1)) if self.has_unit_hessians else None

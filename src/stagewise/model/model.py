@@ -1,8 +1,9 @@
 """The fitted model: everything that a prediction needs, and nothing that changes."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,21 @@ from stagewise.data.derived import Derived, source_columns
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
 from stagewise.losses import Loss
+from stagewise.model.borrowed import InitEstimator, Learner, as_inputs
+from stagewise.model.dropout import NO_DROP, Drop, final_weights, scaled
 from stagewise.model.predictor import Predictor
 from stagewise.runtime.lazy import cached_property
 from stagewise.trees.tree import Tree
 
 _STAGED_LEAVES = 1 << 24  # held at a time by `staged_scores`
+
+
+class Change(NamedTuple):
+    """What one round did to some rows' raw scores, rows x outputs."""
+
+    added: np.ndarray
+    drop: Drop = NO_DROP
+    left_out: np.ndarray | None = None  # the dropped rounds' part of the scores before it
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +37,9 @@ class Model:
     init: np.ndarray  # a raw score for each output
     rounds: tuple[tuple[Tree, ...], ...]
     derived: tuple[Derived, ...] = ()
+    drops: tuple[Drop, ...] = ()  # by round, under DART. The trees hold their final values.
+    init_estimator: InitEstimator | None = None
+    learners: tuple[tuple[Learner, ...], ...] = ()  # by round and output; there are then no bins, and rounds are empty
 
     def __reduce__(self) -> tuple[Any, ...]:
         from stagewise.model.file.stored_model import reduce_model  # which imports this module
@@ -38,24 +52,95 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
+        self.require_trees("This method")
         return Predictor(self.bins, self.init, self.trees, self.derived)
 
-    def staged_scores(self, table: Table, n_jobs: int | None) -> Iterator[np.ndarray]:
-        """Raw scores after each round. The last are the predictor's, bit for bit."""
-        scores = np.tile(self.init, (table.n_rows, 1))
-        n_at_once = max(_STAGED_LEAVES // max(scores.size, 1), 1)
+    @property
+    def is_tree_sum(self) -> bool:
+        """Whether `init` and the trees are all there is to a raw score, so that the predictor gives it."""
+        return not (self.learners or self.init_estimator or self.has_offset)
+
+    @cached_property
+    def has_offset(self) -> bool:
+        return "offset" in dict(self.schema.roles)
+
+    def require_trees(self, purpose: str) -> None:
+        if self.learners:
+            raise ValueError(f"{purpose} needs trees, but this model was fitted with a base_learner.")
+
+    def offsets(self, table: Table, X: Any = None) -> np.ndarray | None:
+        """What each row starts from besides `init`, rows x outputs. A user's estimator needs the X of `table`."""
+        if self.init_estimator:
+            return self.init_estimator.scores(self._inputs(table, X), table.n_rows, self.loss)
+        offsets = self.schema.role_values("offset", table)
+        return None if offsets is None else offsets[:, None]
+
+    def _inputs(self, table: Table, X: Any) -> Any:
+        if X is None:
+            raise ValueError("This model holds a base_learner or an init estimator, which cannot be used here.")
+        return as_inputs(X, self.schema) if table.n_rows else None
+
+    def scores(self, table: Table, n_jobs: int | None, X: Any = None) -> np.ndarray:
+        """Raw scores, rows x outputs."""
+        if self.learners:
+            return deque(self.staged_scores(table, n_jobs, X), maxlen=1)[0]
+        scores = self.predictor.scores(table, n_jobs)
+        if self.init_estimator or self.has_offset:
+            scores += self.offsets(table, X)
+        return scores
+
+    def staged_scores(self, table: Table, n_jobs: int | None, X: Any = None) -> Iterator[np.ndarray]:
+        """Raw scores after each round. The last are those of `scores`, bit for bit."""
+        return (scores for _, scores in self.stages(table, n_jobs, X))
+
+    def stages(self, table: Table, n_jobs: int | None, X: Any = None) -> Iterator[tuple[Change, np.ndarray]]:
+        """What each round did, and the raw scores after it."""
+        offsets, scores = self.offsets(table, X), np.tile(self.init, (table.n_rows, 1))
+        if self.learners:
+            changes = self.learner_changes(self._inputs(table, X), table.n_rows)
+        else:
+            changes = self._dropout_changes(table, n_jobs) if self.drops else self.tree_changes(table, n_jobs)
+        for number, change in enumerate(changes, 1):
+            scores += change.added
+            if change.left_out is not None:
+                scores -= (1.0 - change.drop.factor) * change.left_out
+            if number == len(self.drops):
+                scores = self.predictor.scores(table, n_jobs)
+            yield change, scores.copy() if offsets is None else scores + offsets
+
+    def tree_changes(self, table: Table, n_jobs: int | None) -> Iterator[Change]:
+        """Each round's trees, at their final values."""
+        shape = table.n_rows, len(self.init)
+        n_at_once = max(_STAGED_LEAVES // max(shape[0] * shape[1], 1), 1)
         for first in range(0, len(self.rounds), n_at_once):
             rounds = self.rounds[first : first + n_at_once]
             predictor = Predictor(self.bins, self.init, [tree for trees in rounds for tree in trees], self.derived)
             leaves = iter(predictor.leaves(table, n_jobs))
             for trees in rounds:
+                added = np.zeros(shape)
                 for tree in trees:
                     outputs = slice(tree.first_output, tree.first_output + tree.values.shape[1])
-                    scores[:, outputs] += tree.values.take(next(leaves), axis=0)
-                yield scores.copy()
+                    added[:, outputs] += tree.values.take(next(leaves), axis=0)
+                yield Change(added)
+
+    def learner_changes(self, inputs: Any, n_rows: int) -> Iterator[Change]:
+        for learners in self.learners:
+            yield Change(np.stack([learner.steps(inputs, n_rows) for learner in learners], axis=1))
+
+    def _dropout_changes(self, table: Table, n_jobs: int | None) -> Iterator[Change]:
+        factors = 1.0 / final_weights(self.drops)  # from each round's final values to those of the present stage
+        for index, (change, drop) in enumerate(zip(self.tree_changes(table, n_jobs), self.drops, strict=True)):
+            left_out = None
+            if drop.rounds:
+                trees = [tree for each in drop.rounds for tree in scaled(self.rounds[each], factors[each])]
+                left_out = Predictor(self.bins, np.zeros_like(self.init), trees, self.derived).scores(table, n_jobs)
+                factors[list(drop.rounds)] *= drop.factor
+            yield Change(change.added * factors[index], drop, left_out)
 
     def gain_shares(self) -> np.ndarray:
         """Each column's share of the gain of all splits; zeros if there is none. A cross's is shared out."""
+        if self.learners:
+            raise AttributeError("feature_importances_ needs trees, but this model was fitted with a base_learner.")
         gains = np.zeros(len(self.bins))
         for tree in self.trees:
             np.add.at(gains, tree.splits["feature"], tree.splits["gain"])

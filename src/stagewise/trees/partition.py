@@ -11,7 +11,7 @@ from stagewise.runtime.intrinsics import address_of, copy, count_ones, invoke, p
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I32, I64, SpanType, primitive
 from stagewise.runtime.memory import CACHE_LINE, Int32, Span, UInt8
-from stagewise.trees.shards import Scratch, Shards
+from stagewise.trees.shards import Scratch, Segment, Shards
 from stagewise.trees.state import Split
 
 _HAND = 8  # rows partitioned at a time
@@ -23,11 +23,11 @@ def plant_shard(held: Shards, index: int, thread: int) -> None:
     shard = held.shards[index]
     first, n_rows = shard.first_training, shard.stop_training - shard.first_training
     order, n_sampled = shard.order, n_rows
-    if held.sample_threshold < HASH_RANGE:
-        key, threshold, n_sampled = held.sample_key, held.sample_threshold, 0
+    if held.sample_threshold < HASH_RANGE or len(held.row_factors):
+        key, threshold, factors, n_sampled = held.sample_key, held.sample_threshold, held.row_factors, 0
         for row in range(n_rows):  # the others fill the same stretch from its far end
             order[n_sampled] = order[n_rows - 1 - (row - n_sampled)] = first + row
-            n_sampled += mix(key, first + row) < threshold
+            n_sampled += factors[first + row] > 0.0 if len(factors) else mix(key, first + row) < threshold
     else:
         _count_from(first, order[:n_rows])
     _count_from(shard.first_validation, order[n_rows:])
@@ -127,6 +127,16 @@ def partition_shard(held: Shards, task: int, thread: int) -> None:
     invoke(held.split_segment, held, index, held.growth.expanded[task - index * n_expanded], 0, thread)
 
 
+@inline
+def _write_leaves(held: Shards, order: Span[Int32], segments: Span[Segment]) -> None:
+    leaves = held.leaves[held.first_output * held.n_rows :]
+    for leaf in range(held.growth.n_splits + 1):
+        segment = segments[held.growth.leaf_nodes[leaf]]
+        rows = order[segment.start : segment.stop]
+        for place in range(len(rows)):
+            leaves[rows[place]] = leaf
+
+
 @kernel
 def finish_shard(held: Shards, index: int, thread: int) -> None:
     """Route the rows that growth did not need to, and add each leaf's values to its rows' scores."""
@@ -137,6 +147,9 @@ def finish_shard(held: Shards, index: int, thread: int) -> None:
             if of_passengers or not growth.nodes[node].is_partitioned:
                 invoke(held.split_segment, held, index, node, of_passengers, thread)
         segments = shard.passengers if of_passengers else shard.segments
+        if len(held.leaves):
+            _write_leaves(held, shard.order, segments)
+            continue
         for output in range(n_outputs):
             scores = held.scores[(held.first_output + output) * held.n_rows :]
             for row in range(shard.first_training, shard.stop_training * (not of_passengers), CACHE_LINE // 8):

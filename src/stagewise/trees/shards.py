@@ -99,8 +99,10 @@ class Shards(Struct):
     unit_hessians: bool
     slopes: Span[float]  # for each training row, the gradient and then, unless it is 1, the hessian
     scores: Span[float]
+    leaves: Span[Int32]  # if not empty, a finished tree writes each row's leaf here and leaves the scores alone
 
-    # Row sampling: a row is kept if its hash is below the threshold.
+    # Row sampling: a row is kept if its factor is not 0 or, without factors, if its hash is below the threshold.
+    row_factors: Span[float]
     sample_key: int
     sample_threshold: int
 

@@ -4,6 +4,7 @@ The compiled predictor checks no index, so everything that it relies on is check
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,8 @@ from stagewise.data.binning import MAX_BINS, MAX_CATEGORY_CODES, ColumnBins
 from stagewise.data.schema import Schema
 from stagewise.data.table import FIRST_LABEL
 from stagewise.losses import Loss
+from stagewise.model.borrowed import InitEstimator
+from stagewise.model.dropout import Drop, final_weights
 from stagewise.model.file.envelope import pack, read_fields, reporting_damage, require, require_known, unpack
 from stagewise.model.file.stored_features import count_derived, derived_from_stored, derived_to_stored
 from stagewise.model.model import Model
@@ -27,7 +30,11 @@ _TREE_FIELDS = ("outputs_per_tree", "n_splits", *_SPLIT_COUNTS, "gain", "levels"
 
 def model_to_stored(model: Model) -> dict[str, Any]:
     """All but the loss, which may be the user's own."""
+    if model.learners or model.init_estimator:
+        what = "a base_learner" if model.learners else "an estimator as init"
+        raise TypeError(f"A model file holds no code, so it cannot hold {what}. Use pickle or joblib.dump instead.")
     member = {"init": model.init, "trees": _trees_to_stored(model.trees)}
+    member |= {"drops": _drops_to_stored(model.drops)} if model.drops else {}
     stored = {"schema": model.schema.to_dict(), "bins": _bins_to_stored(model.bins), "members": [member]}
     return stored | ({"derived": derived_to_stored(model.derived)} if model.derived else {})
 
@@ -37,24 +44,28 @@ def model_from_stored(stored: Any, loss: Any) -> Model:
     stored_schema, stored_bins, members, derived = read_fields(stored, ["schema", "bins", "members", "derived"])
     require(isinstance(members, list) and members, "it has no members")
     require_known(len(members) == 1, "a model of several members")
-    init, stored_trees = read_fields(members[0], ["init", "trees"])
+    init, stored_trees, drops = read_fields({"drops": None} | members[0], ["init", "trees", "drops"])
     require(isinstance(loss, Loss) and isinstance(loss.n_outputs, int | np.integer), "it has no loss")
     require(loss.n_outputs <= limits.MAX_CLASSES, "it has too many outputs")
     schema = Schema.from_dict(stored_schema)
     bins, init = _bins_from_stored(stored_bins, schema, count_derived(derived)), _floats(init, "init", loss.n_outputs)
-    return Model(
-        schema, bins, loss, init, _rounds_from_stored(stored_trees, bins, init), derived_from_stored(derived, bins)
-    )
+    rounds = _rounds_from_stored(stored_trees, bins, init)
+    require(len(init) == 1 or "offset" not in dict(schema.roles), "several outputs have one offset")
+    drops = () if drops is None else _drops_from_stored(drops, rounds)
+    return Model(schema, bins, loss, init, rounds, derived_from_stored(derived, bins), drops)
 
 
 def reduce_model(model: Model) -> tuple[Any, ...]:
-    return unpickle_model, (pack(model_to_stored(model)), model.loss)
+    if model.learners:
+        return Model, tuple(getattr(model, each.name) for each in fields(model))
+    content = pack(model_to_stored(replace(model, init_estimator=None)))
+    return unpickle_model, (content, model.loss, *([model.init_estimator] if model.init_estimator else []))
 
 
-def unpickle_model(content: bytes, loss: Loss) -> Model:
+def unpickle_model(content: bytes, loss: Loss, init_estimator: InitEstimator | None = None) -> Model:
     """Users' pickles name this function, so it must stay where it is."""
     with reporting_damage():
-        return model_from_stored(unpack(content), loss)
+        return replace(model_from_stored(unpack(content), loss), init_estimator=init_estimator)
 
 
 def _narrow(counts: Any) -> np.ndarray:
@@ -106,6 +117,30 @@ def _bins_from_stored(stored: Any, schema: Schema, n_derived: int) -> tuple[Colu
     numbers, categories = iter(_cut(edges, n_edges)), iter(_cut(codes, n_levels))
     tables = [next(categories if column.is_category else numbers) for column in schema]
     return tuple(map(ColumnBins, [*tables, *numbers]))
+
+
+def _drops_to_stored(drops: Sequence[Drop]) -> dict[str, np.ndarray]:
+    return {
+        "n_dropped": _narrow([len(drop.rounds) for drop in drops]),
+        "dropped": _narrow([index for drop in drops for index in drop.rounds]),
+        "factors": np.array([drop.factor for drop in drops]),
+    }
+
+
+def _drops_from_stored(stored: Any, rounds: Sequence[Sequence[Tree]]) -> tuple[Drop, ...]:
+    n_dropped, dropped, factors = read_fields(stored, ["n_dropped", "dropped", "factors"])
+    indices = np.arange(len(rounds))
+    n_dropped, factors = _counts(n_dropped, "n_dropped", len(rounds), indices), _floats(factors, "factors", len(rounds))
+    require(len(dropped) == n_dropped.sum(), "dropped has the wrong length")
+    owners = np.repeat(indices, n_dropped)
+    dropped = _counts(dropped, "dropped", None, owners - 1)
+    require(((dropped[:-1] < dropped[1:]) | (owners[:-1] < owners[1:])).all(), "dropped is out of order")
+    require(((factors > 0) & (factors <= 1)).all(), "factors is out of range")
+    drops = tuple(map(Drop, (tuple(each.tolist()) for each in _cut(dropped, n_dropped)), factors.tolist()))
+    sizes = np.array([1.0 + sum(np.abs(tree.values).sum() for tree in trees) for trees in rounds])
+    with np.errstate(over="ignore", divide="ignore"):
+        require(np.isfinite((sizes / final_weights(drops)).sum()), "its stages are not finite")
+    return drops
 
 
 def _trees_to_stored(trees: Sequence[Tree]) -> dict[str, Any]:
