@@ -1,4 +1,4 @@
-"""A table's numbers, turned back into what the user gave: labels, dates and durations."""
+"""Rows of a table as plain numbers, and those numbers as what the user gave: labels, dates and durations."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from stagewise.data.cells import DATETIME, DURATION, TIME, to_label
 from stagewise.data.column import ColumnSchema
+from stagewise.data.names import is_integer
 from stagewise.data.table import SparseColumns, Table
 from stagewise.runtime.hashing import mix
 
@@ -27,9 +28,22 @@ def as_matrix(table: Table, rows: np.ndarray | None = None) -> np.ndarray:
     return matrix
 
 
-def spread_rows(n_rows: int, most: int) -> np.ndarray:
-    """The ascending numbers of at most `most` rows, drawn at random but always the same."""
-    return np.sort(np.argsort(mix(0, np.arange(n_rows)), kind="stable")[:most])
+def sample(table: Table, max_rows: int | None) -> tuple[np.ndarray, Table]:
+    """The ascending numbers of at most `max_rows` rows, random but always the same, and those rows."""
+    most = table.n_rows if max_rows is None else read_count(max_rows, "max_rows")
+    if not table.n_rows:
+        raise ValueError("X is empty: it has no rows to take an average over.")
+    rows = np.arange(table.n_rows)
+    if table.n_rows <= most:
+        return rows, table
+    rows = np.sort(np.argpartition(mix(0, rows), most)[:most])
+    return rows, Table(most, as_matrix(table, rows))
+
+
+def read_count(value: Any, parameter: str) -> int:
+    if not is_integer(value) or value < 1:
+        raise ValueError(f"{parameter} must be an integer of at least 1, not {value!r}.")
+    return int(value)
 
 
 def as_given(column: ColumnSchema, numbers: np.ndarray) -> np.ndarray:

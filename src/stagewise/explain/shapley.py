@@ -31,7 +31,8 @@ class Explainer:
         trees = model.trees
         self.terms, split_terms = find_terms(model, all_splits(model))
         self._coding, program = Coding(model.bins, model.derived), make_program(model.bins, model.init, trees)
-        surveyed = survey(trees, program.children, split_terms)
+        children, parts = np.asarray(program.children), np.asarray(program.terms)
+        surveyed = survey(trees, children, split_terms)
         self.base = np.array(model.init, np.float64)  # by output: the mean over the rows that each tree was grown on
         for tree, shares in zip(trees, surveyed.leaf_shares, strict=True):
             self.base[tree.first_output :][: tree.values.shape[1]] += (tree.values.T * shares).sum(axis=1)
@@ -52,7 +53,6 @@ class Explainer:
             points=points,
             weights=weights,
         )
-        parts = program.terms
         self._costs = (parts["stop_step"] - parts["first_step"]) * (n_points[parts["tree"]] + _FORK_COST)
         self._is_quick = self._costs.sum() <= _COST_PER_CALL
         self._n_levels = int(surveyed.forks["branch"].max(initial=0)) // 2 + 2
