@@ -98,7 +98,7 @@ class Explainer:
         n_useful = min(n_blocks * int(costs[-1]) // _COST_PER_THREAD, n_blocks)
         stops = np.flatnonzero(np.diff(costs // _COST_PER_CALL)) + 1
         with Team(min(count_threads(n_jobs), n_useful) if n_useful > 1 else 1) as team:
-            job = self._make_job(table, team.size, width, values)
+            job = self._make_job(table, team.size, width, values, slots is not None)
             if slots is not None:
                 job.assign(add_pairs=pair_kernel(width), n_slots=n_slots, slots=slots, pairs=pairs)
             for first_part, stop_part in pairwise([0, *stops.tolist(), len(self._costs)]):
@@ -109,7 +109,7 @@ class Explainer:
                     team.run(block_kernel(width), job, min(n_tasks, n_blocks - first_block))
         return values.T[: table.n_rows], pairs.T[: table.n_rows]
 
-    def _make_job(self, table: Table, n_threads: int, width: int, values: np.ndarray) -> Job:
+    def _make_job(self, table: Table, n_threads: int, width: int, values: np.ndarray, has_pairs: bool = False) -> Job:
         n_levels, n_points = self._n_levels, self._plan.most_points
         stacks = [
             Stack(
@@ -123,7 +123,7 @@ class Explainer:
                 slopes=zeros((n_levels, n_points), np.float64),
                 reaches=zeros((n_levels, n_points, width), np.float64),
                 expectations=zeros((2 * n_levels * n_points + 2, width), np.float64),
-                effects=zeros((n_points, width), np.float64),
+                effects=zeros((n_points * has_pairs, width), np.float64),
                 is_repeated=zeros(n_levels, np.int64),
             )
             for tile in self._coding.tiles(table, n_threads)
