@@ -44,7 +44,8 @@ class Explaining:
         from stagewise.explain.importance import importance
 
         table = None if X is None else self._explained_table(X)
-        return importance(self._fitted(), table, self.n_jobs, max_rows=max_rows)
+        model, votes = self._fitted(), getattr(self, "estimator_weights_", None)
+        return importance(model, table, self.n_jobs, max_rows=max_rows, votes=votes)
 
     def partial_dependence(
         self, X: Any, columns: Any, *, grid: Any = None, raw: bool = False, max_rows: int | None = 500

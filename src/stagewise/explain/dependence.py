@@ -16,7 +16,7 @@ from stagewise.data.readers import make_reader
 from stagewise.data.table import UNSEEN, Table
 from stagewise.explain.cells import as_given, as_matrix, as_shown, as_text, read_count, sample
 from stagewise.explain.display import as_frame, as_lines, name_outputs
-from stagewise.explain.terms import unused_name
+from stagewise.explain.terms import refuse_borrowed, unused_name
 from stagewise.model.model import Model
 
 _CELLS_AT_ONCE = 1 << 22
@@ -76,6 +76,7 @@ def partial_dependence(
     output_names: Sequence[Any] | None = None,
 ) -> PartialDependence:
     """`columns` is a name or position, or a list of two. `grid` is a number of points, values, or either by column."""
+    refuse_borrowed(model, "partial_dependence", "Use sklearn.inspection.partial_dependence.")
     schema = model.schema
     keys = columns if isinstance(columns, list) or (isinstance(columns, tuple) and columns not in schema) else [columns]
     positions = [schema.position(key, "columns") for key in keys]
@@ -119,7 +120,7 @@ def scores_with(
     for start in range(0, len(points), n_at_once):
         settings = np.repeat(points[start : start + n_at_once], len(cells), axis=0)
         copies[: len(settings), positions] = settings
-        scores.append(model.predictor.scores(Table(len(settings), copies[: len(settings)]), n_jobs))
+        scores.append(model.scores(Table(len(settings), copies[: len(settings)]), n_jobs))
     return np.concatenate(scores).reshape(len(points), len(cells), -1)
 
 

@@ -41,13 +41,27 @@ class Importance:
 
 
 def importance(
-    model: Model, table: Table | None = None, n_jobs: int | None = None, *, max_rows: int | None = 2000
+    model: Model,
+    table: Table | None = None,
+    n_jobs: int | None = None,
+    *,
+    max_rows: int | None = 2000,
+    votes: np.ndarray | None = None,
 ) -> Importance:
-    """`mean_abs_shap` needs a table, of which at most `max_rows` rows are explained."""
+    """`mean_abs_shap` needs a table, of which at most `max_rows` rows are explained.
+
+    Where trees have `votes`, each tree's gains are scaled to add up to the size of its vote.
+    """
+    model.require_trees("importance")
     shap = None if table is None else _mean_absolute(model, sample(table, max_rows)[1], n_jobs)
     splits = all_splits(model)
     terms, split_terms = find_terms(model, splits)
-    gains, counts = np.bincount(split_terms, splits["gain"], len(terms)), np.bincount(split_terms, None, len(terms))
+    gains, is_counted = splits["gain"], np.ones(len(splits), bool)
+    if votes is not None:
+        trees = np.repeat(np.arange(len(votes)), [len(tree.splits) for tree in model.trees])
+        totals = np.bincount(trees, gains)[trees]
+        gains, is_counted = np.abs(votes)[trees] * gains / np.where(totals, totals, 1.0), votes[trees] != 0
+    gains, counts = np.bincount(split_terms, gains, len(terms)), np.bincount(split_terms[is_counted], None, len(terms))
     order = np.argsort(-(gains if shap is None else shap), kind="stable")
     shares = gains[order] / (gains.sum() or 1.0)
     return Importance(tuple(terms[at] for at in order), shares, counts[order], None if shap is None else shap[order])

@@ -11,7 +11,7 @@ from stagewise.data.table import Table
 from stagewise.explain.cells import as_matrix
 from stagewise.explain.forks import survey
 from stagewise.explain.quadrature import POINT_GROUP, Job, Plan, Stack, block_kernel, pair_kernel
-from stagewise.explain.terms import all_splits, find_terms
+from stagewise.explain.terms import all_splits, find_terms, refuse_borrowed
 from stagewise.model.model import Model
 from stagewise.model.program import make_program
 from stagewise.runtime.memory import Structs, zeros
@@ -25,9 +25,10 @@ _COST_PER_CALL = 1 << 24  # then back to Python, for Ctrl-C
 
 
 class Explainer:
-    """SHAP values of the sum of a model's trees. Safe to share between threads: each has its own buffers."""
+    """SHAP values of a model's raw scores. Safe to share between threads: each has its own buffers."""
 
     def __init__(self, model: Model) -> None:
+        refuse_borrowed(model, "SHAP", "Use sklearn.inspection.permutation_importance.")
         trees = model.trees
         self.terms, split_terms = find_terms(model, all_splits(model))
         self._coding, program = Coding(model.bins, model.derived), make_program(model.bins, model.init, trees)
@@ -56,7 +57,7 @@ class Explainer:
         self._costs = (parts["stop_step"] - parts["first_step"]) * (n_points[parts["tree"]] + _FORK_COST)
         self._is_quick = self._costs.sum() <= _COST_PER_CALL
         self._n_levels = int(surveyed.forks["branch"].max(initial=0)) // 2 + 2
-        self._n_columns, self._standing = len(model.schema), threading.local()
+        self._schema, self._standing = model.schema, threading.local()
 
     def values(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Rows x terms x outputs."""
@@ -65,7 +66,7 @@ class Explainer:
         job, cells, values = getattr(self._standing, "job", None) or self._stand_by()
         cells[: table.n_rows], values[:], job.record["n_rows"] = as_matrix(table), 0.0, table.n_rows
         block_kernel(_NARROW).call(job.address, 0, 0)
-        return values.T[: table.n_rows].copy()
+        return self._with_offsets(values.T[: table.n_rows].copy(), table)
 
     def values_and_pairs(self, table: Table, n_jobs: int | None, paired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`values`, and the interactions among the terms numbered in `paired`: rows x terms x terms x outputs.
@@ -82,8 +83,14 @@ class Explainer:
             pairs[:, slot, slot] = rest
         return values, pairs[:, : len(paired), : len(paired)]
 
+    def _with_offsets(self, values: np.ndarray, table: Table) -> np.ndarray:
+        """No tree tests the offset's column, so its value is the offset itself."""
+        if (offsets := self._schema.role_values("offset", table)) is not None:
+            values[:, dict(self._schema.roles)["offset"]] = offsets[:, None]
+        return values
+
     def _stand_by(self) -> tuple[Job, np.ndarray, np.ndarray]:
-        cells = np.empty((_NARROW, self._n_columns))
+        cells = np.empty((_NARROW, len(self._schema)))
         values = zeros((len(self.base), len(self.terms), _NARROW), np.float64)
         self._standing.job = self._make_job(Table(_NARROW, cells), 1, _NARROW, values), cells, values
         return self._standing.job
@@ -107,7 +114,7 @@ class Explainer:
                 for first_block in range(0, n_blocks, n_tasks):
                     job.assign(first_part=first_part, stop_part=stop_part, first_row=first_block * width)
                     team.run(block_kernel(width), job, min(n_tasks, n_blocks - first_block))
-        return values.T[: table.n_rows], pairs.T[: table.n_rows]
+        return self._with_offsets(values.T[: table.n_rows], table), pairs.T[: table.n_rows]
 
     def _make_job(self, table: Table, n_threads: int, width: int, values: np.ndarray, has_pairs: bool = False) -> Job:
         n_levels, n_points = self._n_levels, self._plan.most_points

@@ -15,6 +15,7 @@ from stagewise.explain.dependence import scores_with
 from stagewise.explain.display import as_frame, as_lines
 from stagewise.explain.importance import importance
 from stagewise.explain.shapley import explainer_of
+from stagewise.explain.terms import refuse_borrowed
 from stagewise.model.model import Model
 
 _SCREENED_TERMS = 64
@@ -49,6 +50,7 @@ def strongest_interactions(
     model: Model, table: Table, pairs: Any = 5, n_jobs: int | None = None, *, max_rows: int | None = 100
 ) -> Interactions:
     """`pairs` is how many to look for, or a list of those to measure. Each costs `max_rows` squared predictions."""
+    refuse_borrowed(model, "strongest_interactions", "Use sklearn.inspection.partial_dependence on pairs.")
     cells = as_matrix(sample(table, max_rows)[1])
     if is_listed := isinstance(pairs, Iterable):
         candidates = [_read_pair(model, pair) for pair in pairs]

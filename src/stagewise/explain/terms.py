@@ -18,6 +18,13 @@ class Term(NamedTuple):
     columns: tuple[int, ...]  # positions in the schema, ascending
 
 
+def refuse_borrowed(model: Model, purpose: str, advice: str) -> None:
+    """A user's estimator is opaque, and reads X itself rather than a table."""
+    if model.learners or model.init_estimator:
+        cause = "a base_learner" if model.learners else "an estimator as init"
+        raise ValueError(f"{purpose} needs a model made of trees alone, but this one was fitted with {cause}. {advice}")
+
+
 def all_splits(model: Model) -> np.ndarray:
     return np.frombuffer(b"".join(tree.splits.tobytes() for tree in model.trees), SPLIT)
 
