@@ -70,6 +70,7 @@ def test_pickle_and_warm_start_keep_the_learners(sampling, tmp_path):
     model, labels = GBMClassifier(base_learner=ExtraTreeRegressor(), n_estimators=2, **options), classes_of(y, 3)
     model = pickle.loads(pickle.dumps(model.fit(X, labels))).set_params(n_estimators=4).fit(X, labels)
     assert_array_equal(raw_scores(model, X), raw_scores(GBMClassifier(**model.params_).fit(X, labels), X))
+    assert model.predict_proba(X[:0]).shape == (0, 3)
     assert not hasattr(model, "feature_importances_")
     with pytest.raises(TypeError, match=r"base_learner.*pickle"):
         model.save(tmp_path / "model.sgw")

@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 from sklearn.tree import DecisionTreeRegressor
-from support import LOSSES, classes_of, numeric_table, random_weights, raw_scores
+from support import LOSSES, assert_same_fit, classes_of, numeric_table, random_weights, raw_scores
 
 from stagewise import GBMClassifier, GBMRegressor
+from stagewise.boosting import user_terms
 from stagewise.losses import LogLoss, Loss, MultinomialLogLoss, check_derivatives
 from stagewise.losses.links import Logit, Softmax
 
@@ -103,6 +104,15 @@ def test_a_straight_loss_gets_a_line_search_and_median_leaves(unit):
         assert errors[leaves == leaf].sum() == pytest.approx(np.abs(own - np.median(own)).sum(), rel=1e-4)
 
 
+@pytest.mark.parametrize("unit", [0.1, 1, 2, 3, 10, 1000])
+def test_a_curvature_that_vanishes_does_not_wreck_the_default_fit(unit):
+    class LogCosh(Loss):
+        def value(self, y, raw):
+            return np.logaddexp(raw - y, y - raw) - np.log(2)
+
+    assert GBMRegressor(loss=LogCosh(), n_estimators=25).fit(X, y * unit).score(X, y * unit) > 0.6
+
+
 def test_a_loss_may_give_its_leaves_exactly():
     class Median(Absolute):
         def exact_shifts(self, runs, output):
@@ -171,3 +181,27 @@ def test_a_loss_needs_a_value_for_each_row():
         GBMRegressor(loss=Mean()).fit(X, y)
     with pytest.raises(TypeError, match="must define value"):
         GBMRegressor(loss=Loss()).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", ["row-wise", "declared", "mean of all", "own array"])
+def test_a_long_table_goes_in_blocks_only_if_that_changes_nothing(kind, team_sizes, monkeypatch):
+    lengths = set()
+
+    class Scaled(Loss):
+        is_row_wise = kind != "declared"
+
+        def terms(self, y, raw):
+            lengths.add(len(y))
+            scale = weights if kind == "own array" else np.abs(raw - y).mean() if kind == "mean of all" else 1.0
+            return scale * (raw - y) ** 2, 2 * scale * (raw - y), 2 * scale
+
+        def best_constant(self, y, sample_weight=None):
+            return 0.0
+
+    whole = GBMRegressor(loss=Scaled(), n_estimators=6, n_jobs=1).fit(X, y)
+    monkeypatch.setattr(user_terms, "_BLOCK_ROWS", 64)
+    assert_same_fit(GBMRegressor(loss=Scaled(), n_estimators=6, n_jobs=3).fit(X, y), whole)
+    assert lengths == {"row-wise": {400, 64, 16}, "declared": {400}}.get(kind, {400, 64})
+    if kind == "declared":
+        with pytest.raises(ValueError, match="not row-wise"):
+            GBMRegressor(loss=Scaled(), step="line_search").fit(X, y)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stagewise.boosting.holder import Targets, Totals
+from stagewise.boosting.user_terms import UserTerms
 from stagewise.losses import Loss
 from stagewise.losses.compiled import LossRows, as_compiled
 from stagewise.runtime import sums
@@ -57,9 +58,8 @@ class ScoredRows:
         self.targets, self.loss, self.team, self.factors = targets, loss, team, step_factors(loss, step)
         self.scores = zeros((loss.n_outputs, len(targets.y)), np.float64)
         self.slopes = zeros((loss.n_outputs, targets.n_training, 1 if unit_hessians else 2), np.float64)
-        self._is_flat = step != "newton"
         compiled = as_compiled(loss)
-        self._given = None if compiled else LossRows()
+        self._given = None if compiled else UserTerms(loss, targets.y, self.scores, team, step == "newton")
         self._totals = np.empty(_FIRST_MAGNITUDE + 2 * loss.n_outputs)
         n_training_tiles = -(-targets.n_training // _TILE_ROWS)
         self._evaluation = _Evaluation(
@@ -72,8 +72,8 @@ class ScoredRows:
             gradient_factor=self.factors[0],
             hessian_factor=self.factors[1],
             unit_hessians=unit_hessians,
-            is_flat=self._is_flat,
-            given=self._given or 0,
+            is_flat=step != "newton",
+            given=self._given.rows if self._given else 0,
             slopes=self.slopes,
             totals=self._totals,
             fill_terms=compiled.kernel if compiled else 0,
@@ -100,23 +100,11 @@ class ScoredRows:
 
     def evaluate(self) -> Totals:
         if self._given:
-            self._given.assign(**self._call_loss())
+            self._given.update()
         for first in self._first_tiles:
             self.team.wake()
             _evaluate.call(self._evaluation.address, first, self._first_tiles.step)
         return Totals.from_list(self._totals.tolist())
-
-    def _call_loss(self) -> dict[str, np.ndarray]:
-        """The loss's own arrays serve as they are if they can: the kernel writes to none of them."""
-        raw = self.scores[0].copy() if len(self.scores) == 1 else self.scores.T.copy()
-        terms, shapes = {}, {"values": raw.shape[:1], "gradients": raw.shape, "curvatures": raw.shape}
-        for (name, shape), given in zip(shapes.items(), self.loss.terms(self.targets.y, raw), strict=True):
-            if np.shape(given) != shape and (np.ndim(given) or name != "curvatures"):
-                raise ValueError(f"The loss {self.loss!r} gave {name} of shape {np.shape(given)}, not {shape}.")
-            terms[name] = np.ascontiguousarray(np.broadcast_to(given, shape).T, np.float64)
-        if not self._is_flat and terms["curvatures"].min() < 0:
-            raise ValueError(f"The loss {self.loss!r} gave a negative curvature.")
-        return terms
 
     def training_scores(self) -> np.ndarray:
         return self.scores[:, : self.targets.n_training].T.copy()

@@ -22,7 +22,7 @@ from stagewise.estimators.domains import check_parameters, is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
-from stagewise.estimators.resolve import make_plan, resolve
+from stagewise.estimators.resolve import choose_step, make_plan, resolve
 from stagewise.estimators.starts import fit_init, started_from
 from stagewise.estimators.targets import Labelled, as_regression_targets, read_labelled
 from stagewise.estimators.warm_start import Earlier, find_earlier
@@ -105,8 +105,8 @@ class BaseGBM(BoostingParameters, TableEstimator):
     ) -> None:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given = earlier.seeded(given) if earlier else given
-        if is_auto(given["step"]) and _is_mostly_straight(loss, training.labelled):
-            given["step"] = "line_search"
+        if is_auto(given["step"]) and loss.has_numeric_curvature:
+            given["step"] = earlier.params["step"] if earlier else choose_step(loss, training.labelled, given)
         classes = training.labelled.y if is_classifier(self) else None
         self.params_ = resolved = resolve(given, schema, training.table.n_rows, classes, validation is not None)
         plan = make_plan(given, resolved, schema, loss)
@@ -225,11 +225,3 @@ class BaseGBM(BoostingParameters, TableEstimator):
 
     def _as_numbers(self, labelled: Labelled) -> np.ndarray:
         return as_regression_targets(labelled)
-
-
-def _is_mostly_straight(loss: Loss, labelled: Labelled) -> bool:
-    """Whether finite differences find no curvature in most rows, which leaves Newton's step nothing to go by."""
-    if not loss.has_numeric_curvature:
-        return False
-    y, constant = labelled.y.astype(np.float64), loss.best_constant(labelled.y, labelled.weights)
-    return bool(np.mean(loss.curvature(y, np.asarray(constant)) == 0) > 0.5)

@@ -60,7 +60,7 @@ class BoostingParameters:
         "auto",
         names("newton", "gradient", "line_search"),
         "How a leaf's value is found: from gradients and curvatures, as the mean gradient, or by minimising the loss. "
-        "Auto: newton, or line_search if finite differences find the loss mostly straight.",
+        "Auto: newton, or line_search if the loss gives no curvature and Newton's step would overshoot.",
     )
     dropout: Any = parameter(
         "auto",

@@ -11,14 +11,15 @@ from stagewise.boosting.folds import count_foldable
 from stagewise.boosting.training import Plan
 from stagewise.data.schema import Schema
 from stagewise.estimators.domains import FINITE, is_auto, is_estimator
+from stagewise.estimators.targets import Labelled
 from stagewise.losses import Loss
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
 
-_FOLDS = 5
+_FOLDS, _LEARNING_RATE, _OUTERMOST_ROWS = 5, 0.1, 20
 _FEWEST_ROWS_TO_HOLD_OUT = 50
 _CONSTANTS = {
-    "learning_rate": 0.1,
+    "learning_rate": _LEARNING_RATE,
     "step": "newton",
     "dropout": 0.0,
     "growth": "leafwise",
@@ -92,6 +93,21 @@ def resolve(
     if not isinstance(given["random_state"], Integral):
         resolved["random_state"] = _draw_seed(given["random_state"])
     return resolved
+
+
+def choose_step(loss: Loss, labelled: Labelled, given: dict[str, Any]) -> str:
+    """For a loss without a curvature of its own: Newton's step, unless the first would harm the outermost rows."""
+    rate = _LEARNING_RATE if is_auto(given["learning_rate"]) else float(given["learning_rate"])
+    y, constant = labelled.y.astype(np.float64), loss.best_constant(labelled.y, labelled.weights)
+    raw = np.full(len(y) if loss.n_outputs == 1 else (len(y), loss.n_outputs), constant)
+    values, gradients, curvatures = loss.terms(y, raw)
+    order = np.argsort(gradients.reshape(len(y), -1)[:, 0], kind="stable")
+    for rows in order[:_OUTERMOST_ROWS], order[-_OUTERMOST_ROWS:]:
+        with np.errstate(all="ignore"):
+            step = -gradients[rows].sum(axis=0) / np.broadcast_to(curvatures, raw.shape)[rows].sum(axis=0)
+            if not loss.value(y[rows], raw[rows] + rate * step).sum() <= values[rows].sum():
+                return "line_search"
+    return "newton"
 
 
 def _draw_seed(source: np.random.RandomState | np.random.Generator | None) -> int:

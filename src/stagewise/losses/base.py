@@ -49,6 +49,11 @@ class Loss:
         return 1.0, 1.0
 
     @property
+    def is_row_wise(self) -> bool:
+        """Whether its methods may be called on any of the rows alone, and from several threads at once."""
+        return True
+
+    @property
     def has_unit_hessians(self) -> bool:
         """Whether the curvature, times its Newton factor, is always 1. Such a loss fits faster."""
         return False
@@ -60,6 +65,8 @@ class Loss:
 
     def terms(self, y: ArrayLike, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's value, gradient and curvature."""
+        if not self.is_row_wise and (self.has_numeric_curvature or not self._gives("gradient")):
+            raise TypeError(f"{type(self).__name__} is not row-wise, so finite differences fail. Define terms(y, raw).")
         if not self._gives("value"):
             raise TypeError(f"{type(self).__name__} must define value(y, raw) or terms(y, raw).")
         y, raw = np.asarray(y, np.float64), np.asarray(raw, np.float64)
@@ -98,6 +105,8 @@ class Loss:
         self, runs: Runs, output: int = 0, bound: float = np.inf, l1: float = 0.0, l2: float = 0.0
     ) -> np.ndarray:
         """Those constants, at most `bound` in size, under the penalties that a Newton step would have."""
+        if not self.is_row_wise and len(runs.lengths) > 1:
+            raise ValueError(f'step="line_search" takes each leaf alone, but {self!r} is not row-wise.')
         exact = None if l1 or l2 else self.exact_shifts(runs, output)
         if exact is not None:
             return np.clip(exact, -bound, bound)

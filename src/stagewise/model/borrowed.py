@@ -84,6 +84,6 @@ class Learner(NamedTuple):
     multiplier: float = 1.0  # with the learning rate applied
 
     def steps(self, inputs: Any, n_rows: int) -> np.ndarray:
-        inputs = inputs if self.columns is None else take(inputs, self.columns, axis=1)
+        inputs = inputs if self.columns is None or not n_rows else take(inputs, self.columns, axis=1)
         predictions = _predict(self.estimator.predict, inputs, (n_rows,), "base_learner")
         return self.multiplier * np.clip(predictions, -self.bound, self.bound)
