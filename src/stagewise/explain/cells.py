@@ -28,16 +28,13 @@ def as_matrix(table: Table, rows: np.ndarray | None = None) -> np.ndarray:
     return matrix
 
 
-def sample(table: Table, max_rows: int | None) -> tuple[np.ndarray, Table]:
-    """The ascending numbers of at most `max_rows` rows, random but always the same, and those rows."""
+def choose_rows(table: Table, max_rows: int | None) -> np.ndarray:
+    """The ascending numbers of at most `max_rows` rows, random but always the same."""
     most = table.n_rows if max_rows is None else read_count(max_rows, "max_rows")
     if not table.n_rows:
         raise ValueError("X is empty: it has no rows to take an average over.")
     rows = np.arange(table.n_rows)
-    if table.n_rows <= most:
-        return rows, table
-    rows = np.sort(np.argpartition(mix(0, rows), most)[:most])
-    return rows, Table(most, as_matrix(table, rows))
+    return rows if table.n_rows <= most else np.sort(np.argpartition(mix(0, rows), most)[:most])
 
 
 def read_count(value: Any, parameter: str) -> int:
@@ -66,8 +63,10 @@ def as_shown(column: ColumnSchema, numbers: np.ndarray) -> Any:
     return [MISSING_TEXT if is_gap else text for text, is_gap in zip(texts, np.isnan(numbers), strict=True)]
 
 
-def as_text(cell: Any) -> str:
-    """One of `as_shown`'s values, briefly."""
+def as_text(cell: Any, n_digits: int = 7) -> str:
+    """One of `as_shown`'s values, briefly. The digits before the point are all kept."""
     if isinstance(cell, str):
         return cell
-    return MISSING_TEXT if cell != cell else f"{cell:.15g}" if abs(cell) < 1e15 and cell % 1 == 0 else f"{cell:.4g}"
+    if cell != cell:
+        return MISSING_TEXT
+    return f"{cell:.0f}" if 10 ** (n_digits - 1) <= abs(cell) < 1e16 else f"{cell:.{n_digits}g}"

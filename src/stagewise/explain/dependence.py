@@ -14,7 +14,7 @@ from stagewise.data.column import ColumnSchema
 from stagewise.data.raw import from_objects
 from stagewise.data.readers import make_reader
 from stagewise.data.table import UNSEEN, Table
-from stagewise.explain.cells import as_given, as_matrix, as_shown, as_text, read_count, sample
+from stagewise.explain.cells import as_given, as_matrix, as_shown, as_text, choose_rows, read_count
 from stagewise.explain.display import as_frame, as_lines, name_outputs
 from stagewise.explain.terms import refuse_borrowed, unused_name
 from stagewise.model.model import Model
@@ -53,7 +53,7 @@ class PartialDependence:
 
     def __repr__(self) -> str:
         title = f"Mean {'raw score' if self.is_raw else 'prediction'} of {len(self.rows):,} rows"
-        return as_lines(title, self._columns([list(axis.labels) for axis in self.axes]))
+        return as_lines(title, self._columns([list(axis.labels) for axis in self.axes]), n_digits=6)
 
     def _columns(self, points: list[Any]) -> dict[str, Any]:
         places, columns = np.indices([len(each) for each in points]), dict[str, Any]()
@@ -91,7 +91,7 @@ def partial_dependence(
     else:
         grids = dict.fromkeys(positions, grid)
 
-    rows, sampled = sample(table, max_rows)
+    rows = choose_rows(table, max_rows)
     numbers, axes = [], []
     for position in positions:
         column, own = schema[position], grids.get(position)
@@ -103,7 +103,7 @@ def partial_dependence(
         labels = tuple(map(as_text, as_shown(column, numbers[-1])))
         axes.append(Axis(str(column.name), column.kind, as_given(column, numbers[-1]), labels))
     points = np.stack(np.meshgrid(*numbers, indexing="ij"), axis=-1).reshape(-1, len(positions))
-    scores = scores_with(model, as_matrix(sampled), positions, points, n_jobs)
+    scores = scores_with(model, as_matrix(table, rows), positions, points, n_jobs)
     if not raw:
         scores = model.loss.link.inverse(scores.reshape(-1, scores.shape[2])).reshape(*scores.shape[:2], -1)
     names = name_outputs(output_names, scores.shape[2])

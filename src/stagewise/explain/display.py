@@ -8,7 +8,7 @@ import numpy as np
 
 from stagewise.explain.cells import as_text
 
-SHOWN_LINES = 20
+_SHOWN_LINES = 20
 _BACKENDS = ("pandas", "polars", "pyarrow")
 
 
@@ -19,14 +19,15 @@ def name_outputs(given: Sequence[Any] | None, n_outputs: int) -> tuple[str, ...]
     return tuple(f"output {index}" for index in range(n_outputs)) if given is None else tuple(map(str, given))
 
 
-def as_lines(title: str, columns: Mapping[str, Any]) -> str:
+def as_lines(title: str, columns: Mapping[str, Any], n_digits: int = 4) -> str:
     """The first lines of a table, with numbers to the right and text to the left."""
     padded = []
     for name, cells in columns.items():
-        texts = [name, *(as_text(cell) for cell in cells[:SHOWN_LINES])]
-        justify = str.rjust if isinstance(cells, np.ndarray) and cells.dtype.kind in "fi" else str.ljust
+        are_figures = isinstance(cells, np.ndarray) and cells.dtype.kind in "fi"
+        texts = [name, *(as_text(cell, n_digits) if are_figures else as_text(cell) for cell in cells[:_SHOWN_LINES])]
+        justify = str.rjust if are_figures else str.ljust
         padded.append([justify(text, max(map(len, texts))) for text in texts])
-    n_left = len(cells) - SHOWN_LINES
+    n_left = len(cells) - _SHOWN_LINES
     lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
     return "\n".join([title, *lines, *[f"... and {n_left:,} more"] * (n_left > 0)])
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from stagewise.data.table import Table
-from stagewise.explain.cells import as_matrix, sample
+from stagewise.explain.cells import as_matrix, choose_rows
 from stagewise.explain.display import as_frame, as_lines
 from stagewise.explain.shapley import explainer_of
 from stagewise.explain.terms import Term, all_splits, find_terms
 from stagewise.model.model import Model
 
-_VALUES_AT_ONCE = 1 << 24
+_VALUES_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +53,7 @@ def importance(
     Where trees have `votes`, each tree's gains are scaled to add up to the size of its vote.
     """
     model.require_trees("importance")
-    shap = None if table is None else _mean_absolute(model, sample(table, max_rows)[1], n_jobs)
+    shap = None if table is None else _mean_absolute(model, table, choose_rows(table, max_rows), n_jobs)
     splits = all_splits(model)
     terms, split_terms = find_terms(model, splits)
     gains, is_counted = splits["gain"], np.ones(len(splits), bool)
@@ -67,11 +67,11 @@ def importance(
     return Importance(tuple(terms[at] for at in order), shares, counts[order], None if shap is None else shap[order])
 
 
-def _mean_absolute(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
+def _mean_absolute(model: Model, table: Table, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
     explainer = explainer_of(model)
     n_at_once = max(_VALUES_AT_ONCE // (len(explainer.terms) * len(explainer.base)), 1)
     total = np.zeros(len(explainer.terms))
-    for start in range(0, table.n_rows, n_at_once):
-        rows = np.arange(start, min(start + n_at_once, table.n_rows))
-        total += np.abs(explainer.values(Table(len(rows), as_matrix(table, rows)), n_jobs)).sum(axis=(0, 2))
-    return total / (table.n_rows * len(explainer.base))
+    for start in range(0, len(rows), n_at_once):
+        cells = as_matrix(table, rows[start : start + n_at_once])
+        total += np.abs(explainer.values(Table(len(cells), cells), n_jobs)).sum(axis=(0, 2))
+    return total / (len(rows) * len(explainer.base))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.data.table import Table
-from stagewise.explain.cells import as_matrix, read_count, sample
+from stagewise.explain.cells import as_matrix, choose_rows, read_count
 from stagewise.explain.dependence import scores_with
 from stagewise.explain.display import as_frame, as_lines
 from stagewise.explain.importance import importance
@@ -51,7 +51,7 @@ def strongest_interactions(
 ) -> Interactions:
     """`pairs` is how many to look for, or a list of those to measure. Each costs `max_rows` squared predictions."""
     refuse_borrowed(model, "strongest_interactions", "Use sklearn.inspection.partial_dependence on pairs.")
-    cells = as_matrix(sample(table, max_rows)[1])
+    cells = as_matrix(table, choose_rows(table, max_rows))
     if is_listed := isinstance(pairs, Iterable):
         candidates = [_read_pair(model, pair) for pair in pairs]
     else:
