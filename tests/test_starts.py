@@ -13,8 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from support import CONTAINERS, assert_same_fit, classes_of, mixed_table, numeric_table, random_weights
 
-from stagewise import GBMClassifier, GBMRegressor, load
+from stagewise import GBMClassifier, GBMRegressor, ModelFileError, load
 from stagewise.data.schema import Schema
+from stagewise.model.file.stored_model import model_from_stored, model_to_stored
 
 table, y = mixed_table(400)
 offsets, weights = y + np.random.default_rng(1).normal(size=400), random_weights(400)
@@ -87,6 +88,10 @@ def test_an_offset_needs_one_score_other_columns_and_values():
     for roles in {"offset": 8}, {"offset": 6}, {"offset": "base"}, {"other": 0}, []:
         with pytest.raises(ValueError, match=r"damaged|kind"):
             Schema.from_dict(model.schema_.to_dict() | {"roles": roles})
+    stored = model_to_stored(model._model)
+    stored["schema"]["roles"]["yet to come"] = 0
+    with pytest.raises(ModelFileError, match="yet to come"):
+        model_from_stored(stored, model.params_["loss"])
 
 
 def test_an_estimator_starts_a_regressor(tmp_path):

@@ -1,6 +1,6 @@
 """Gradient steps, line searches, and losses that give only their value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -8,12 +8,24 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 from sklearn.tree import DecisionTreeRegressor
-from support import LOSSES, assert_same_fit, classes_of, numeric_table, random_weights, raw_scores
+from support import (
+    LOSSES,
+    assert_same_fit,
+    classes_of,
+    make_plan,
+    make_problem,
+    numeric_table,
+    random_weights,
+    raw_scores,
+    train_fingerprint,
+)
 
 from stagewise import GBMClassifier, GBMRegressor
 from stagewise.boosting import user_terms
+from stagewise.boosting.preparation import code_tables
 from stagewise.losses import LogLoss, Loss, MultinomialLogLoss, check_derivatives
 from stagewise.losses.links import Logit, Softmax
+from stagewise.runtime.team import Team
 
 X, y = numeric_table(400)
 X, weights = X.round(1), random_weights(400)
@@ -148,6 +160,12 @@ def test_a_value_alone_gives_the_built_in_model(own, n_classes):
 def test_finite_differences_follow_the_unit(scale, shift):
     models = [GBMRegressor(loss=loss, n_estimators=4).fit(X, y * scale + shift) for loss in (Squared(), "auto")]
     assert_allclose(*((model.predict(X) - shift) / scale for model in models), atol=1e-3)
+
+
+def test_ready_made_codes_give_the_same_fit():
+    problem, plan = make_problem(X, y > 0, weights, 50), make_plan(LogLoss(), {}, step="line_search")
+    codes = code_tables(problem.schema, problem.tables, plan.max_bins, 5, Team(1))
+    assert train_fingerprint(replace(problem, tables=[], codes=codes), plan) == train_fingerprint(problem, plan)
 
 
 def test_the_best_constant_is_found():

@@ -12,6 +12,7 @@ import numpy as np
 
 from stagewise.data import limits
 from stagewise.data.binning import MAX_BINS, MAX_CATEGORY_CODES, ColumnBins
+from stagewise.data.roles import ROLES
 from stagewise.data.schema import Schema
 from stagewise.data.table import FIRST_LABEL
 from stagewise.losses import Loss
@@ -47,6 +48,8 @@ def model_from_stored(stored: Any, loss: Any) -> Model:
     init, stored_trees, drops = read_fields({"drops": None} | members[0], ["init", "trees", "drops"])
     require(isinstance(loss, Loss) and isinstance(loss.n_outputs, int | np.integer), "it has no loss")
     require(loss.n_outputs <= limits.MAX_CLASSES, "it has too many outputs")
+    roles = stored_schema.get("roles")
+    require_known(not isinstance(roles, dict) or roles.keys() <= ROLES.keys(), f"the column roles {roles}")
     schema = Schema.from_dict(stored_schema)
     bins, init = _bins_from_stored(stored_bins, schema, count_derived(derived)), _floats(init, "init", loss.n_outputs)
     rounds = _rounds_from_stored(stored_trees, bins, init)
