@@ -10,6 +10,7 @@ from stagewise.losses.links import Identity, Link
 from stagewise.losses.search import Runs, find_minima, slopes_of_shifts
 
 _MOST_SWEEPS = 100  # over the outputs, in search of the best constant
+_GLANCED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,9 @@ class Loss:
         """The raw score, one for each output, that gives these rows the lowest weighted loss."""
         y = np.asarray(y, np.float64)
         weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        if self.is_row_wise and len(set(y[:_GLANCED_ROWS].tolist())) <= _GLANCED_ROWS // 8:  # classes or counts
+            distinct = np.unique(y)
+            y, weights = distinct, np.bincount(distinct.searchsorted(y), weights).astype(np.float64)
         constant = np.zeros(self.n_outputs)
         for _ in range(_MOST_SWEEPS):  # even one output needs a second, which starts near whatever the unit
             before = constant.copy()
