@@ -5,7 +5,7 @@ from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span
 from stagewise.trees.gain import count_of, hessian_of, level_rank, to_float
 from stagewise.trees.scan import Search
-from stagewise.trees.state import FEW_LEVELS, MAX_SET_LEVELS
+from stagewise.trees.state import FEW_LEVELS, MAX_SET_LEVELS, Rules
 
 CODE_MASK = 0xFFFF
 
@@ -25,6 +25,12 @@ def sort_lowest(ranks: Span[int], flip: int, lowest: Span[int]) -> None:
                 lowest[place] = lowest[place - 1]
                 place -= 1
             lowest[place] = rank
+
+
+@inline
+def rows_to_place(rules: Rules, n_cells: int) -> int:
+    """That a level needs to be placed by its own gradients."""
+    return greater(rules.min_level_rows, rules.min_rows_among_many * (n_cells > MAX_SET_LEVELS + 1))
 
 
 @inline
@@ -64,7 +70,7 @@ def search_category(search: Search) -> None:
         n_levels = 0
         for code in range(n_cells):
             level = level_cell(cells[leading * n_cells :], code)
-            if count_of(level[1], count_bits) >= rules.min_level_rows:
+            if count_of(level[1], count_bits) >= rows_to_place(rules, n_cells):
                 gradient = to_float(level[0], growth.gradient_rounders[leading])
                 hessian = hessian_of(level[1], growth.hessian_rounders[leading], count_bits)
                 ranks[n_levels] = level_rank(gradient, hessian + rules.level_smoothing, code)

@@ -6,7 +6,7 @@ from stagewise.runtime.hashing import mix
 from stagewise.runtime.intrinsics import clear, copy, greater
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Span, UInt8
-from stagewise.trees.state import NONE, Growth
+from stagewise.trees.state import NONE, Growth, Node, Rules
 
 _FIRST_FEATURE_DRAW = 3  # a node's key with 1 and 2 gives its children's keys
 
@@ -31,7 +31,13 @@ def choose_features(growth: Growth) -> None:
                 _allow_interactions(growth, index, allowed)
             else:
                 copy(growth.round_features, allowed)
-            keep_share(allowed, growth.rules.features_per_split, growth.nodes[index].key)
+            node = growth.nodes[index]
+            keep_share(allowed, share_drawn(growth.rules, node), node.key + node.n_redraws)
+
+
+@inline
+def share_drawn(rules: Rules, node: Node) -> float:
+    return rules.features_per_split * (1 << node.n_redraws)
 
 
 @inline

@@ -8,6 +8,7 @@ round trips and never changes the tree.
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.intrinsics import copy, greater, invoke, lesser
 from stagewise.runtime.jit import inline, kernel
+from stagewise.trees.features import share_drawn
 from stagewise.trees.gain import best_step, count_of, hessian_of, step_score, to_float
 from stagewise.trees.state import NONE, Growth, Node
 
@@ -28,12 +29,16 @@ def advance(growth: Growth) -> int:
             node = request.sibling if index & 1 else request.node
             if node != NONE:
                 _admit(growth, node)
-        growth.n_expanded = growth.n_requests = 0
-        blocking = _commit(growth)
-        if blocking == NONE:
-            write_tree(growth)
-            return 0
-        _plan_batch(growth, blocking)
+        growth.n_expanded = 0
+        for index in range(growth.n_redrawn):
+            growth.requests[index].node, growth.requests[index].sibling = growth.redrawn[index], NONE
+        growth.n_requests, growth.n_redrawn = growth.n_redrawn, 0
+        if growth.n_requests == 0:
+            blocking = _commit(growth)
+            if blocking == NONE:
+                write_tree(growth)
+                return 0
+            _plan_batch(growth, blocking)
     if growth.choose_features:
         invoke(growth.choose_features, growth)
     return growth.n_requests
@@ -43,7 +48,7 @@ def advance(growth: Growth) -> int:
 def plant(growth: Growth) -> None:
     root = growth.nodes[0]
     root.parent = root.left = NONE
-    root.depth = root.leaf = growth.leaf_nodes[0] = 0
+    root.depth = root.n_redraws = root.leaf = growth.leaf_nodes[0] = 0
     root.key, root.is_partitioned = growth.key, False
     root.lower, root.upper = -growth.rules.max_step, growth.rules.max_step
     growth.n_free_slots = len(growth.free_slots) - 1
@@ -51,8 +56,10 @@ def plant(growth: Growth) -> None:
         growth.free_slots[index] = growth.n_free_slots - index
     root.slot = growth.requests[0].node = 0
     growth.requests[0].sibling = NONE
+    if not growth.keeps_root:
+        release(growth, root)
     growth.n_nodes = growth.n_requests = 1
-    growth.n_expanded = growth.n_open = growth.n_splits = 0
+    growth.n_expanded = growth.n_open = growth.n_splits = growth.n_redrawn = 0
 
 
 @inline
@@ -95,8 +102,17 @@ def _admit(growth: Growth, index: int) -> None:
     node.gain = gain_of(growth, index, score)
     if not is_worth_making(node.gain, score, rules.min_gain):
         release(growth, node)
+        if (
+            rules.redraws_features
+            and score == 0.0
+            and node.n_rows >= 2 * rules.min_rows
+            and share_drawn(rules, node) < 1.0
+        ):
+            node.n_redraws += 1
+            growth.redrawn[growth.n_redrawn] = index
+            growth.n_redrawn += 1
         return
-    low, high = 0, growth.n_open
+    low, high = growth.n_open * rules.depth_first, growth.n_open
     while low < high:
         middle = (low + high) >> 1
         other = growth.nodes[growth.open[middle]]
@@ -155,7 +171,7 @@ def make_children(growth: Growth, index: int) -> None:
         child = growth.nodes[left + side]
         child.parent, child.depth, child.key = index, node.depth + 1, mix(node.key, side + 1)
         child.left = child.slot = child.leaf = NONE
-        child.lower, child.upper, child.is_partitioned = node.lower, node.upper, False
+        child.lower, child.upper, child.is_partitioned, child.n_redraws = node.lower, node.upper, False, 0
         child.n_rows = count_of(growth.sums[(left + side) * n_outputs][1], rules.count_bits)
         middle += 0.5 * _step_and_score(growth, left + side, 0, node)[0]
     # Under a monotone split, every leaf on the lower side stays below every leaf on the higher side.
@@ -203,6 +219,8 @@ def request_children(growth: Growth, index: int) -> None:
     growth.n_expanded += 1
     right_is_smaller = growth.nodes[node.left + 1].n_rows < growth.nodes[node.left].n_rows
     small, large = node.left + right_is_smaller, node.left + (not right_is_smaller)
+    if node.n_rows < growth.min_rows_to_keep:
+        release(growth, node)
     inherited = growth.nodes[large].slot = node.slot
     node.slot = NONE
     for turn in range(2 if inherited == NONE else 1):

@@ -19,7 +19,7 @@ class TreeSettings:
     """Limits and penalties, as the estimators document them. None is no limit."""
 
     learning_rate: float
-    growth: str = "leafwise"
+    growth: str = "leafwise"  # or "depthfirst", for a tree with no limit on its leaves, where order does not matter
     max_leaf_nodes: int | None = None
     max_depth: int | None = None
     min_samples_leaf: int = 1
@@ -35,10 +35,21 @@ class TreeSettings:
     step_limit: float = np.inf
     n_outputs: int = 1
     unit_hessians: bool = False  # every row's is 1: gradients then leave room for the count, so that cells pack
+    shared_hessians: bool = False  # a row's is the same for all the outputs
+    level_smoothing: float = 20.0  # added to a level's hessian when a category's levels are ordered
+    set_l2: float = 10.0  # added to L2 when a set of levels is scored
+    min_rows_among_many: int = 1  # for a level to be placed, in a category with more levels than a set holds
+    centres_cuts: bool = False  # cut halfway across the codes that a node lacks, rather than at their start
+    random_ties: bool = False  # between features; otherwise the lowest wins
+    redraws_features: bool = False  # where none of those drawn for a node has a cut
 
     def min_level_rows(self, n_rows: int) -> int:
         """Rows that a level needs, in a node, to be placed by its own gradients. A small table has few to spare."""
         return min(self.min_samples_leaf, max(n_rows // 1500, 5), 12)
+
+    def most_leaves(self, n_rows: int) -> int:
+        most = max(n_rows // self.min_samples_leaf, 1)
+        return min(most, self.max_leaf_nodes or most, 2 ** min(self.max_depth or 31, 31))
 
     @property
     def is_symmetric(self) -> bool:
@@ -47,8 +58,8 @@ class TreeSettings:
     @property
     def has_bounds(self) -> bool:
         """Whether a split's score needs the general formula."""
-        is_monotone = any(self.monotonic_cst or ())
-        return self.n_outputs > 1 or is_monotone or self.l1_regularization > 0 or self.max_delta_step is not None
+        is_monotone, has_own_hessians = any(self.monotonic_cst or ()), self.n_outputs > 1 and not self.shared_hessians
+        return has_own_hessians or is_monotone or self.l1_regularization > 0 or self.max_delta_step is not None
 
 
 class Grower:
@@ -89,6 +100,7 @@ class Grower:
             n_features=n_features,
             lookahead=lookahead,
             min_rows_to_keep=min_rows_to_keep,
+            keeps_root=min_rows_to_keep <= n_rows or settings.interaction_cst is not None,
             gradient_rounders=self.rounders[0],
             hessian_rounders=self.rounders[1],
             round_features=self.round_features,
@@ -108,6 +120,7 @@ class Grower:
             levels=self._levels,
             leaf_rows=self._leaf_rows,
             values=self._values,
+            redrawn=np.zeros(2 * lookahead, np.int64),
         )
 
     def start_tree(self, round_key: int, first_output: int, magnitudes: list[tuple[float, float]]) -> None:
@@ -127,9 +140,8 @@ class Grower:
 
 
 def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:
-    max_leaves = max(n_rows // settings.min_samples_leaf, 1)
-    max_depth = min(settings.max_depth or max_leaves, max_leaves)
-    max_leaves = min(max_leaves, settings.max_leaf_nodes or max_leaves, 2 ** min(max_depth, 31))
+    max_leaves, deepest = settings.most_leaves(n_rows), max(n_rows // settings.min_samples_leaf, 1)
+    max_depth = min(settings.max_depth or deepest, deepest)
     groups = settings.interaction_cst or ()
     interactions = np.zeros((len(groups), n_features), np.uint8)
     for members, group in zip(interactions, groups, strict=True):
@@ -153,6 +165,11 @@ def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:
         interactions=interactions,
         min_level_rows=settings.min_level_rows(n_rows),
         min_set_rows=min(5 * settings.min_samples_leaf, 100, n_rows // 20),
-        level_smoothing=20.0,
-        set_l2=10.0,
+        level_smoothing=settings.level_smoothing,
+        set_l2=settings.set_l2,
+        min_rows_among_many=settings.min_rows_among_many,
+        depth_first=settings.growth == "depthfirst",
+        centres_cuts=settings.centres_cuts,
+        random_ties=settings.random_ties,
+        redraws_features=settings.redraws_features,
     )

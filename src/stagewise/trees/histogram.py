@@ -82,16 +82,21 @@ def scan_part(held: Shards, task: int, thread: int) -> None:
     growth, scratch, is_large = held.growth, held.scratch[thread], held.large_request != NONE
     part = task if is_large else task // growth.n_requests
     request = held.large_request if is_large else task - part * growth.n_requests
+    is_direct = False
     if not is_large:
         node = growth.requests[request].node
         n_rows = count_rows(held, node)
         if n_rows > held.small_node_rows:
             return
+        is_direct = growth.requests[request].sibling == NONE and growth.nodes[node].slot == NONE
         scratch.is_packed = False  # unpacking would cost more than these rows save
         invoke(held.gather, held, scratch, node, 0, n_rows, 0)
     for index in range(held.part_starts[part], held.part_starts[part + 1]):
         sweep = held.sweeps[index]
         if not _is_in_round(held, sweep):
+            continue
+        if is_direct and sweep.search_directly:
+            invoke(sweep.search_directly, held, scratch, sweep, request)
             continue
         for output in range(growth.rules.n_outputs):
             raw = scratch.target = scratch.raw[output * sweep.n_raw_cells :][: sweep.n_raw_cells]
@@ -128,14 +133,16 @@ def kept_cells(held: Shards, node: int, feature: Feature, otherwise: Span[Pair])
 
 
 @inline
-def search_feature(search: Search, node: int, answer: int, feature: Feature, cumulative: Span[Pair]) -> None:
+def search_feature(
+    search: Search, node: int, answer: int, feature: Feature, cumulative: Span[Pair], n_cells: int
+) -> None:
     growth, rules = search.growth, search.growth.rules
     if growth.search_level or (
         growth.choose_features and not growth.allowed[answer * growth.n_features + feature.index]
     ):
         return
     search.node, search.answer, search.feature = growth.nodes[node], answer, feature.index
-    search.cells, search.n_cells, search.without_zero, search.l2 = cumulative, feature.n_cells, False, rules.l2
+    search.cells, search.n_cells, search.without_zero, search.l2 = cumulative, n_cells, False, rules.l2
     if feature.is_category:
         invoke(search.search_category, search)
         return
@@ -167,4 +174,4 @@ def scan_sweep(held: Shards, scratch: Scratch, sweep: Sweep, index: int) -> None
                 words, own_words = as_integers(cells), as_integers(own)
                 for word in range(2 * n_outputs * n_cells):
                     words[word] -= own_words[word]
-            search_feature(scratch.search, node, 2 * index + side, feature, cells)
+            search_feature(scratch.search, node, 2 * index + side, feature, cells, n_cells)

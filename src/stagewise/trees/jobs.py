@@ -22,7 +22,7 @@ def grow_tree(held: Shards) -> int:
     n_added = 0
     while n_added < _CELLS_PER_CALL:
         if not invoke(held.advance, growth):
-            run_tasks(crew, held.finish_shard, context, n_shards)
+            run_tasks(crew, held.finish_shard, context, n_shards if held.finish_shard else 0)
             return 1
         run_tasks(crew, held.partition_shard, context, n_shards * growth.n_expanded)
         n_added += _answer(held) * len(held.features) + growth.n_requests * held.n_cells

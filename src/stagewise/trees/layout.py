@@ -59,6 +59,7 @@ class Sweep(Struct):
     add_cells: int
     add_packed_cells: int
     scan: int
+    search_directly: int  # or 0
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from stagewise.runtime.lanes import largest
 from stagewise.runtime.memory import CACHE_LINE, Pair, Span
 from stagewise.runtime.moves import N_PAIRS, load_floats, pair_indices, store_floats
 from stagewise.runtime.team import run_tasks
-from stagewise.trees.categories import CODE_MASK, level_cell, order_cells, penalise_sets, sort_lowest
+from stagewise.trees.categories import CODE_MASK, level_cell, order_cells, penalise_sets, rows_to_place, sort_lowest
 from stagewise.trees.gain import count_of, cut_of, free_score, hessian_of, level_rank, rank_of, score_of, to_float
 from stagewise.trees.grow import gain_of, is_worth_making
 from stagewise.trees.histogram import kept_cells
@@ -137,7 +137,7 @@ def search_level_category(held: Shards, scratch: Scratch, feature: Feature) -> N
                 _pool_codes(search, leading)
         n_ranked = 0
         for code in range(feature.n_cells):
-            if pooled[3 * code + 2] >= rules.min_level_rows:
+            if pooled[3 * code + 2] >= rows_to_place(rules, feature.n_cells):
                 ranks[n_ranked] = level_rank(pooled[3 * code], pooled[3 * code + 1] + rules.level_smoothing, code)
                 n_ranked += 1
         chosen = search.ranks[: lesser((n_ranked + 1) >> 1, MAX_SET_LEVELS)]

@@ -69,4 +69,4 @@ def scan_listed(held: Shards, scratch: Scratch, sweep: Sweep, index: int) -> Non
                     cells[cell] -= own[cell]
             if count_of(cells[usual][1], count_bits) >= min_rows:
                 cumulate_listed(held, node, feature, cells, scratch.unkept)
-                search_feature(scratch.search, node, 2 * index + side, feature, scratch.unkept)
+                search_feature(scratch.search, node, 2 * index + side, feature, scratch.unkept, n_cells)

@@ -10,7 +10,7 @@ from stagewise.runtime.hashing import HASH_RANGE
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.moves import N_PAIRS
 from stagewise.runtime.team import Team
-from stagewise.trees import histogram, level_scan, listed, partition, scan, sweep
+from stagewise.trees import direct, histogram, level_scan, listed, partition, scan, sweep
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
@@ -20,7 +20,7 @@ from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, Split
 from stagewise.trees.symmetric import advance_level
 
-_CELLS_PER_GATHERED_ROW, _MOST_SMALL_ROWS = 4, 4096
+_CELLS_PER_GATHERED_ROW, MOST_SMALL_ROWS = 4, 4096
 _MOST_LEVEL_BYTES = 1 << 32
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
 
@@ -33,7 +33,7 @@ class Tuning:
     lookahead: int | None = None
     pool_bytes: int = 1 << 29
     small_node_rows: int | None = None
-    min_rows_to_keep: int = 128
+    min_rows_to_keep: int | None = None
 
 
 class LocalShards:
@@ -44,21 +44,24 @@ class LocalShards:
     ) -> None:
         self._team, n_outputs = team, settings.n_outputs
         packs = settings.unit_hessians and codes.listed is None
-        _choose_kernels(layout.sweeps, packs)
+        # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
+        worth_gathering = layout.n_raw_cells // _CELLS_PER_GATHERED_ROW if team.size > 1 else MOST_SMALL_ROWS
+        small_node_rows = tuning.small_node_rows or min(worth_gathering, MOST_SMALL_ROWS)
+        min_rows_to_keep = tuning.min_rows_to_keep
+        if min_rows_to_keep is None:
+            min_rows_to_keep = min(direct.most_direct_rows(layout, settings, n_training), small_node_rows + 1)
+        _choose_kernels(layout.sweeps, packs, searches_directly=min_rows_to_keep > 0)
         self.grower = grower = Grower(
             settings,
             n_training,
             len(codes.bins),
             lookahead=tuning.lookahead or 1,
             max_slots=tuning.pool_bytes // (16 * n_outputs * layout.n_cells),
-            min_rows_to_keep=tuning.min_rows_to_keep,
+            min_rows_to_keep=min_rows_to_keep,
         )
         if settings.is_symmetric:
             _refuse_large_levels(grower.n_slots * 16 * n_outputs * layout.n_cells)
             grower.growth.assign(search_level=level_scan.search_level)
-        # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
-        worth_gathering = layout.n_raw_cells // _CELLS_PER_GATHERED_ROW if team.size > 1 else _MOST_SMALL_ROWS
-        small_node_rows = tuning.small_node_rows or min(worth_gathering, _MOST_SMALL_ROWS)
         room = sweep.padded(max(TILE_ROWS, small_node_rows))
         n_shards = tuning.n_shards or team.size * min(-(-n_training // (team.size * _SHARD_ROWS)), 8)
         shards = _make_shards(n_training, codes.n_rows, n_shards, grower.n_nodes)
@@ -126,7 +129,7 @@ def _refuse_large_levels(n_bytes: int) -> None:
         )
 
 
-def _choose_kernels(sweeps: np.ndarray, packs: bool) -> None:
+def _choose_kernels(sweeps: np.ndarray, packs: bool, searches_directly: bool) -> None:
     for each in sweeps:
         is_listed, n_lanes = each["is_listed"], int(each["n_lanes"])
         each["add_tile"] = (listed.add_listed if is_listed else sweep.add_word if n_lanes else sweep.add_wide).address
@@ -135,6 +138,7 @@ def _choose_kernels(sweeps: np.ndarray, packs: bool) -> None:
             shape = n_lanes, int(each["row_words"])
             each["add_cells"] = sweep.add_cells(*shape, False).address
             each["add_packed_cells"] = sweep.add_cells(*shape, packs).address
+            each["search_directly"] = direct.search_word.address if searches_directly else 0
 
 
 def _describe_columns(codes: Codes) -> dict[str, np.ndarray]:
@@ -175,23 +179,25 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: in
     n_outputs = grower.settings.n_outputs
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
     is_symmetric, has_categories = grower.settings.is_symmetric, layout.features["is_category"].any()
+    best_unbounded_cut = scan.best_shared_cut if n_outputs > 1 else scan.best_free_cut
 
     def cells(length: int) -> np.ndarray:
         return zeros((n_outputs * length, 2), np.int64)
 
     search = scan.Search(
         growth=grower.growth,
-        best_cut=scan.best_bounded_cut if grower.settings.has_bounds else scan.best_free_cut,
+        best_cut=scan.best_bounded_cut if grower.settings.has_bounds else best_unbounded_cut,
         offer_best_cut=0 if is_symmetric else scan.offer_best_cut,
         search_category=search_category if has_categories and not is_symmetric else 0,
         candidates=zeros(grower.n_answers, Split.dtype),
         left_sums=cells(grower.n_answers),
         ranks=zeros(MAX_SET_LEVELS + most_cells, np.int64),
+        codes_in_use=zeros(BYTE_CODES, np.uint8),
         ordered=cells(MAX_SET_LEVELS + N_PAIRS),
     )
     if is_symmetric:
         search.assign(
-            add_gains=level_scan.add_gains(grower.settings.has_bounds),
+            add_gains=level_scan.add_gains(grower.settings.has_bounds or n_outputs > 1),
             search_level_feature=level_scan.search_level_feature,
             search_category=level_scan.search_level_category if has_categories else 0,
             gains=zeros(BYTE_CODES, np.float64),

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from stagewise.runtime.hashing import mix
 from stagewise.runtime.intrinsics import (
     address_of,
     as_integers,
@@ -17,7 +18,7 @@ from stagewise.runtime.intrinsics import (
 )
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import any_negative, largest
-from stagewise.runtime.memory import CACHE_LINE, Pair, Span, Struct
+from stagewise.runtime.memory import CACHE_LINE, Pair, Span, Struct, UInt8
 from stagewise.runtime.moves import N_PAIRS, load_pairs, pair_indices
 from stagewise.trees.gain import (
     bounded_score,
@@ -40,7 +41,7 @@ class Search(Struct, own_cache_line=True):
     """One thread's scan in hand, and the best splits that it has found in this batch."""
 
     growth: Growth
-    best_cut: int  # the kernel `best_free_cut` or `best_bounded_cut`
+    best_cut: int  # the kernel `best_free_cut`, `best_shared_cut` or `best_bounded_cut`
     offer_best_cut: int
     search_category: int
 
@@ -51,6 +52,8 @@ class Search(Struct, own_cache_line=True):
     n_cells: int
     without_zero: bool  # move cell 0 from the left side to the right
     l2: float
+    is_compact: bool  # the cells are only those of `codes_in_use`
+    codes_in_use: Span[UInt8]
 
     candidates: Span[Split]
     left_sums: Span[Pair]
@@ -174,6 +177,27 @@ def best_bounded_cut(search: Search, first: int, stop: int) -> int:
     return bits_of(largest(best))
 
 
+@kernel
+def best_shared_cut(search: Search, first: int, stop: int) -> int:
+    """For several outputs with the same hessians and no bounds, so that one division serves them all."""
+    rules, l2, best = search.growth.rules, search.l2, from_bits(pair_indices(0) & 0)
+    for cut in range(first, stop, N_PAIRS):
+        cuts, leading = pair_indices(cut), output_of(search, 0)
+        left_squares = right_squares = from_bits(cuts & 0)
+        for index in range(rules.n_outputs):
+            output = output_of(search, index)
+            left_gradient = left_sides(output, cut)[0]
+            right_gradient = output.gradient - left_gradient
+            left_squares += left_gradient * left_gradient
+            right_squares += right_gradient * right_gradient
+        left = left_sides(leading, cut)[1]
+        right = leading.hessian - left
+        score = (left_squares * (right + l2) + right_squares * (left + l2)) / ((left + l2) * (right + l2))
+        is_valid = (lesser(left, right) * float(rules.n_outputs) >= rules.min_hessian) & (cuts < stop)
+        best = greater(from_bits(choose(is_valid, rank_of(score, cuts), 0)), best)
+    return bits_of(largest(best))
+
+
 @inline
 def beats(score: float, feature: int, best: Split) -> bool:
     """Ties go to the lowest feature, so the order in which features are scanned does not matter."""
@@ -199,6 +223,18 @@ def allowed_cuts(search: Search, min_rows: int) -> tuple[int, int]:
     return first, stop
 
 
+@inline
+def _code_of(search: Search, cut: int) -> int:
+    """The highest code that goes left: the last one that the node has there, or halfway to its next."""
+    following = cut
+    if search.growth.rules.centres_cuts and cut:
+        while following < search.n_cells - 1 and search.cells[following][1] == search.cells[cut][1]:
+            following += 1
+    if search.is_compact:
+        return (search.codes_in_use[cut] + search.codes_in_use[following]) >> 1
+    return (cut + following) >> 1
+
+
 @kernel
 def offer_best_cut(search: Search, min_rows: int) -> int:
     """Scan `search.cells`. If their best cut beats the node's candidate, make it the candidate and return 1."""
@@ -210,12 +246,19 @@ def offer_best_cut(search: Search, min_rows: int) -> int:
     n_rows, zero_rows = count_of(words[2 * n_cells - 1], count_bits), count_of(words[1], count_bits)
     rank, candidate = invoke(search.best_cut, search, first, stop), search.candidates[search.answer]
     score, cut = score_of(rank), cut_of(rank)
+    if rules.random_ties and score > 0.0:  # in the bits that the rank took for the cut
+        score = from_bits(bits_of(score) | cut_of(mix(search.node.key, ~search.feature)))
     if not beats(score, search.feature, candidate):
         return 0
     for output in range(rules.n_outputs):
         moved = cells[output * n_cells] if search.without_zero else Pair(0, 0)
         search.left_sums[search.answer * rules.n_outputs + output] = cells[output * n_cells + cut] - moved
-    candidate.score, candidate.feature, candidate.cut, candidate.n_levels = score, search.feature, cut, 0
+    candidate.score, candidate.feature, candidate.cut, candidate.n_levels = (
+        score,
+        search.feature,
+        _code_of(search, cut),
+        0,
+    )
     left_is_larger = 2 * count_of(words[2 * cut + 1], count_bits) >= n_rows
     candidate.zero_left = not search.without_zero if zero_rows else left_is_larger
     return 1

@@ -33,6 +33,12 @@ class Rules(Struct):
     min_set_rows: int
     level_smoothing: float
     set_l2: float
+    # As `TreeSettings` has them.
+    min_rows_among_many: int
+    depth_first: bool
+    centres_cuts: bool
+    random_ties: bool
+    redraws_features: bool
 
 
 class Split(Struct):
@@ -63,6 +69,7 @@ class Node(Struct):
     slot: int  # of its histogram in the holder's pool, or NONE
     leaf: int  # its number as a leaf of the tree, or NONE while its parent's split is not committed
     is_partitioned: bool
+    n_redraws: UInt8  # each doubles the share of the features drawn
 
 
 class MadeSplit(Struct):
@@ -129,3 +136,7 @@ class Growth(Struct):
     # For symmetric growth, in which the open nodes are the leaves that could still be split.
     search_level: int  # the holder's kernel that finds one split for all of them, or 0
     level: int
+
+    keeps_root: bool  # its histogram. If not, its sums come from a feature that it may split on.
+    n_redrawn: int
+    redrawn: Span[int]  # nodes to search again

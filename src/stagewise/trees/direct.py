@@ -1,0 +1,115 @@
+"""Searching a node straight from its rows: only the features that it drew, and only the codes that it has.
+
+No histogram is kept, so both children of a split are summed. That is quicker for a node with few rows, or few
+features drawn. The cells go through the same scan as any others, and give the same split.
+"""
+
+import math
+
+from stagewise.runtime.intrinsics import as_bytes, choose, clear, count_ones
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Pair, Span, UInt8
+from stagewise.trees.grower import TreeSettings
+from stagewise.trees.histogram import search_feature
+from stagewise.trees.layout import WORD_LANES, Feature, Layout, Sweep
+from stagewise.trees.scan import Search
+from stagewise.trees.shards import Scratch, Shards
+
+_MOST_ROWS_READ_ACROSS = 512  # their stripes stay in the L1 cache from feature to feature
+_ROWS_PER_CELL = 0.5  # measured: what a pass over a cell costs, in rows summed directly
+_MASK_BITS = 64
+_NO_GAIN = 1e-300  # a score that says that the node has cuts, and so need not draw more features
+
+
+def most_direct_rows(layout: Layout, settings: TreeSettings, n_rows: int) -> int:
+    """Below how many rows a node's children are quicker to search directly than by subtraction.
+
+    Subtraction sums a third of the rows, at half the price, but for every feature; and it passes over every cell.
+    """
+    excess = settings.max_features + 1 / len(layout.features) - 0.2
+    cells_per_feature = layout.n_cells / len(layout.features)
+    most = n_rows + 1 if excess <= 0 else min(int(_ROWS_PER_CELL * cells_per_feature / excess), n_rows + 1)
+    is_reached = 2 * most * settings.most_leaves(n_rows) > n_rows  # otherwise it is not worth compiling
+    return most if is_reached and not settings.is_symmetric else 0
+
+
+@inline
+def _read_codes(held: Shards, scratch: Scratch, sweep: Sweep, feature: Feature, codes: Span[UInt8]) -> None:
+    rows, is_alone = scratch.rows, feature.lane_cells == feature.n_cells - feature.first_code
+    if is_alone and len(codes) <= _MOST_ROWS_READ_ACROSS:
+        lanes = as_bytes(held.stripes[sweep.stripe_start + sweep.word :])[feature.lane :]
+        row_bytes, first_code = WORD_LANES * sweep.row_words, feature.first_code
+        for place in range(len(codes)):
+            codes[place] = lanes[rows[place] * row_bytes] + first_code
+    else:
+        column = held.narrow[feature.column_start :]
+        for place in range(len(codes)):
+            codes[place] = column[rows[place]]
+
+
+@inline
+def _close_ranks(search: Search, codes: Span[UInt8]) -> None:
+    """Replace each code by its place among those in use, and note what the places stand for. Code 0 keeps its own."""
+    first, second, third, fourth = 1, 0, 0, 0
+    for place in range(len(codes)):
+        word, bit = codes[place] // _MASK_BITS, 1 << (codes[place] % _MASK_BITS)
+        first, second = first | choose(word == 0, bit, 0), second | choose(word == 1, bit, 0)
+        third, fourth = third | choose(word == 2, bit, 0), fourth | choose(word == 3, bit, 0)
+    masks, n_before, in_use = search.ranks, search.ranks[4:], search.codes_in_use
+    masks[0], masks[1], masks[2], masks[3] = first, second, third, fourth
+    n_before[0] = 0
+    for word in range(3):
+        n_before[word + 1] = n_before[word] + count_ones(masks[word])
+    for place in range(len(codes)):
+        code = codes[place]
+        word = code // _MASK_BITS
+        rank = codes[place] = n_before[word] + count_ones(masks[word] & ((1 << (code % _MASK_BITS)) - 1))
+        in_use[rank] = code
+
+
+@inline
+def _is_pure(held: Shards, scratch: Scratch) -> bool:
+    """Whether all the rows want the same step, so that no split can gain."""
+    count_bits = held.growth.rules.count_bits
+    for output in range(held.growth.rules.n_outputs):
+        cells = scratch.cells[output * scratch.stride :]
+        gradient, hessian = float(cells[0][0]), float(cells[0][1] >> count_bits)
+        for row in range(1, scratch.n_rows):
+            if cells[row][0] * hessian != gradient * (cells[row][1] >> count_bits):
+                return False
+    return True
+
+
+@kernel
+def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> None:
+    """Answer a request for one word's features, from the gathered rows."""
+    growth, search, n_rows = held.growth, scratch.search, scratch.n_rows
+    allowed = growth.allowed[2 * request * growth.n_features :] if growth.choose_features else growth.round_features
+    codes, node = as_bytes(scratch.words)[:n_rows], growth.requests[request].node
+    is_unbounded = growth.nodes[node].lower == -math.inf and growth.nodes[node].upper == math.inf
+    if node and is_unbounded and _is_pure(held, scratch):
+        search.candidates[2 * request].score = _NO_GAIN
+        return
+    for place in range(sweep.first_feature, sweep.stop_feature):
+        feature = held.features[place]
+        if not allowed[feature.index]:
+            continue
+        _read_codes(held, scratch, sweep, feature, codes)
+        n_cells = feature.n_cells
+        search.is_compact = 2 * n_rows < n_cells and not feature.is_category
+        if search.is_compact:
+            _close_ranks(search, codes)
+            n_cells = n_rows + 1  # the last may be empty, but every loop then runs as long as it did last time
+        for output in range(growth.rules.n_outputs):
+            cells, own = scratch.unkept[output * n_cells :][:n_cells], scratch.cells[output * scratch.stride :]
+            clear(cells)
+            for row in range(n_rows):
+                cells[codes[row]] += own[row]
+            running = Pair(0, 0)
+            for code in range(n_cells):
+                running += cells[code]
+                cells[code] = running
+            if node == 0:
+                growth.sums[output] = running
+        search_feature(search, node, 2 * request, feature, scratch.unkept, n_cells)
+    search.is_compact = False
