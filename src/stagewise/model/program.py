@@ -12,6 +12,7 @@ import numpy as np
 
 from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import BYTE_CODES
+from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8
 from stagewise.trees.tree import SPLIT, Tree
 
@@ -43,6 +44,7 @@ class Term(Struct):
 class Program(Struct):
     n_trees: int
     has_sets: bool
+    width: int  # the outputs, if every tree has them all and so one visit to a tree serves them; otherwise 1
     init: Span[float]
     views: Span[View]  # by feature
     tables: Span[UInt8]
@@ -62,6 +64,7 @@ def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[T
     return Program(
         n_trees=len(trees),
         has_sets=len(levels) > 0,
+        width=len(init) if all(tree.values.shape[1] == len(init) for tree in trees) else 1,
         init=init,
         views=views,
         tables=tables,
@@ -74,11 +77,18 @@ def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[T
 
 def _make_tests(bins: Sequence[ColumnBins], splits: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, ...]:
     features, is_set = splits["feature"].astype(np.int64), splits["n_levels"] > 0
-    by_feature = np.argsort(features, kind="stable")
-    turns = np.empty(len(splits), np.int64)  # how many splits on the same feature come before each
-    turns[by_feature] = np.arange(len(splits)) - np.searchsorted(features[by_feature], features[by_feature])
-    variants = np.where(is_set, turns // _SETS_PER_VIEW, ~splits["zero_left"])
-    _, examples, view_of = np.unique(features << 32 | variants, return_index=True, return_inverse=True)
+    sets = np.flatnonzero(is_set)
+    by_feature = np.argsort(features[sets], kind="stable")
+    turns, ordered = np.empty(len(sets), np.int64), features[sets[by_feature]]
+    turns[by_feature] = np.arange(len(sets)) - np.searchsorted(ordered, ordered)  # earlier sets of the same feature
+    variants = (~splits["zero_left"]).astype(np.int64)
+    variants[sets] = turns // _SETS_PER_VIEW
+
+    # A forest has millions of splits, so views are numbered without sorting them.
+    n_variants = 2 + np.bincount(ordered, minlength=len(bins)) // _SETS_PER_VIEW
+    keys, examples = (np.cumsum(n_variants) - n_variants)[features] + variants, np.full(n_variants.sum(), -1)
+    examples[keys] = np.arange(len(splits))
+    view_of, examples = (np.cumsum(examples >= 0) - 1)[keys], examples[examples >= 0]
 
     # Two tables serve all numbers: with gaps as the lowest byte, and as the highest.
     n_codes = np.array([column.n_codes for column in bins])
@@ -91,28 +101,46 @@ def _make_tests(bins: Sequence[ColumnBins], splits: np.ndarray, levels: np.ndarr
     tables[: 2 * BYTE_CODES] = (np.arange(2 * BYTE_CODES) - _BIAS) % BYTE_CODES
     tables[BYTE_CODES] = tables[BYTE_CODES - 1]
 
-    bits, starts = (1 << turns % _SETS_PER_VIEW).astype(np.uint8), views["table_start"][view_of]
-    owners, zero_left = np.repeat(np.arange(len(splits)), splits["n_levels"]), is_set & splits["zero_left"]
+    bits, starts = (1 << turns % _SETS_PER_VIEW).astype(np.uint8), views["table_start"][view_of[sets]]
+    owners, zero_left = np.repeat(np.arange(len(sets)), splits["n_levels"][sets]), splits["zero_left"][sets]
     np.bitwise_and.at(tables, starts[owners] + levels, ~bits[owners])
     np.bitwise_and.at(tables, starts[zero_left], ~bits[zero_left])
 
     steps = np.zeros(len(splits), Step.dtype)
     steps["view_index"], steps["leaf"] = view_of, splits["leaf"]
-    steps["mask"] = np.where(is_set, bits.astype(np.int8), -1)
-    steps["cut"] = np.where(is_set, 0, splits["cut"] - _BIAS)
+    steps["mask"], steps["cut"] = -1, splits["cut"] - _BIAS
+    steps["mask"][sets], steps["cut"][sets] = bits, 0
     return steps, views, tables
+
+
+class _Linking(Struct):
+    split_leaves: Span[Int32]
+    step_starts: Span[int]
+    children: Span[Int32]
+    holders: Span[int]  # by leaf of the tree in hand: the side that leads to it
+
+
+@kernel
+def _link_children(job: _Linking) -> None:
+    for tree in range(len(job.step_starts) - 1):
+        first = job.step_starts[tree]
+        for step in range(first, job.step_starts[tree + 1]):
+            leaf, new_leaf = job.split_leaves[step], step - first + 1
+            if step > first:
+                job.children[job.holders[leaf]] = step
+            job.children[2 * step], job.children[2 * step + 1] = ~leaf, ~new_leaf
+            job.holders[leaf], job.holders[new_leaf] = 2 * step, 2 * step + 1
 
 
 def _find_children(split_leaves: np.ndarray, step_starts: np.ndarray) -> np.ndarray:
     """A side of a split leads to the next split of the leaf that it holds, or else to that leaf."""
-    n_steps, sizes = len(split_leaves), np.diff(step_starts)
-    own_leaves = np.arange(n_steps) - np.repeat(step_starts[:-1], sizes) + 1
-    sides = np.stack([split_leaves, own_leaves], axis=1).ravel()
-    leaves = sides + np.repeat(step_starts[:-1] + np.arange(len(sizes)), 2 * sizes)  # numbered across trees
-    order = np.argsort(leaves, kind="stable")
-    is_split_again = leaves[order[:-1]] == leaves[order[1:]]
-    children = (~sides).astype(np.int32)
-    children[order[:-1][is_split_again]] = order[1:][is_split_again] // 2
+    linking = _Linking(
+        split_leaves=np.ascontiguousarray(split_leaves, np.int32),
+        step_starts=np.ascontiguousarray(step_starts, np.int64),
+        children=(children := np.empty(2 * len(split_leaves), np.int32)),
+        holders=np.empty(np.diff(step_starts).max(initial=0) + 1, np.int64),
+    )
+    _link_children.call(linking.address)
     return children
 
 

@@ -12,14 +12,15 @@ from numba.core import cgutils
 
 from stagewise.data.coding import TILE, Tile
 from stagewise.model.program import GROUP, Program, Step
-from stagewise.runtime.intrinsics import invoke, lesser, splat
-from stagewise.runtime.jit import kernel
+from stagewise.runtime.intrinsics import copy, greater, invoke, lesser, splat
+from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I64, SpanType, element_address, load, primitive
 from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8
 
 MAX_REPLAYED_LEAVES = 256
 _REPLAYED = 128  # rows at a time: four AVX2 registers, which leaves enough for the rest
 N_WALKERS = 1024
+_STEPS_BETWEEN_ARRIVALS = 3
 
 
 class Walker(Struct):
@@ -53,21 +54,20 @@ class Scoring(Struct):
 
 @kernel
 def score_tile(job: Scoring, index: int, thread: int) -> None:
-    program, bench, start = job.program, job.benches[thread], job.first_row + index * TILE
-    n_rows, n_outputs, codes, coded = (
-        lesser(TILE, job.stop_row - start),
-        len(program.init),
-        bench.tile.codes,
-        -1,
-    )
-    for place in range(len(program.views)):
-        view = program.views[place]
-        if view.feature != coded:
-            coded = view.feature
-            invoke(job.code_tile, bench.tile, coded, start, n_rows)
-        table, own = program.tables[view.table_start :], bench.bytes[place * bench.stride :]
-        for row in range(n_rows):
-            own[row] = table[codes[row]]
+    """A bench with room for several tiles takes them together, so that a large tree is fetched once for them all."""
+    program, bench, n_outputs = job.program, job.benches[thread], len(job.program.init)
+    start = job.first_row + index * greater(bench.stride, TILE)
+    n_rows, codes = lesser(greater(bench.stride, TILE), job.stop_row - start), bench.tile.codes
+    for first in range(0, n_rows, TILE):
+        n_coded, coded = lesser(TILE, n_rows - first), -1
+        for place in range(len(program.views)):
+            view = program.views[place]
+            if view.feature != coded:
+                coded = view.feature
+                invoke(job.code_tile, bench.tile, coded, start + first, n_coded)
+            table, own = program.tables[view.table_start :], bench.bytes[place * bench.stride + first :]
+            for row in range(n_coded):
+                own[row] = table[codes[row]]
     for output in range(n_outputs):
         totals, init = bench.totals[output * bench.stride :], program.init[output]
         for row in range(n_rows):
@@ -115,51 +115,73 @@ def _emit_replay(builder: ir.IRBuilder, kinds: Any, steps: Any, views: Any, leav
 @kernel
 def replay_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
     terms, values, leaves = job.program.terms, job.program.values, bench.leaves
-    for first in range(0, len(terms), GROUP):
+    n_visited = len(terms) // job.program.width
+    for first in range(0, n_visited, GROUP):
         for member in range(GROUP):
             term = terms[first + member]
             steps = job.program.steps[term.first_step : term.stop_step]
             for row in range(0, n_rows, _REPLAYED):
                 _replay(steps, bench.bytes[row:], leaves[member * TILE + row :], job.program.has_sets)
-        a, b = values[terms[first].first_value :], values[terms[first + 1].first_value :]
-        c, d = values[terms[first + 2].first_value :], values[terms[first + 3].first_value :]
-        totals = bench.totals[terms[first].output * TILE :]
+        for turn in range(job.program.width):
+            group = terms[first + turn * n_visited :]
+            a, b = values[group[0].first_value :], values[group[1].first_value :]
+            c, d = values[group[2].first_value :], values[group[3].first_value :]
+            totals = bench.totals[group[0].output * TILE :]
+            for row in range(n_rows):
+                halfway = totals[row] + a[leaves[row]] + b[leaves[TILE + row]]
+                totals[row] = halfway + c[leaves[2 * TILE + row]] + d[leaves[3 * TILE + row]]
+
+
+@inline
+def _walk(program: Program, bench: Bench, n_walking: int) -> None:
+    """Many walkers take a step in turn, without branches, so that none waits for its own loads.
+
+    Those that have arrived are taken out in a loop apart. The CPU holds loads back until the addresses of
+    earlier stores are known, so these must not hang on a step that may miss the cache.
+    """
+    steps, children = program.steps, program.children
+    walkers, views, stride, reached = bench.walkers, bench.bytes, bench.stride, bench.reached
+    while n_walking:
+        for _ in range(_STEPS_BETWEEN_ARRIVALS):
+            for index in range(n_walking):
+                walker = walkers[index]
+                at = greater(walker.step, 0)
+                step, has_arrived = steps[at], walker.step >> 63
+                child = children[2 * at + (views[step.view_index * stride + walker.row] & step.mask > step.cut)]
+                walker.step = (child | has_arrived) & (walker.step | ~has_arrived)  # a choice would become a branch
+        n_left = 0
+        for index in range(n_walking):
+            at, row, place, walker = walkers[index].step, walkers[index].row, walkers[index].place, walkers[n_left]
+            walker.step, walker.row, walker.place, reached[place] = at, row, place, ~at
+            n_left += at >= 0
+        n_walking = n_left
+
+
+@inline
+def _walk_rows(job: Scoring, bench: Bench, terms: tuple[int, int], rows: tuple[int, int], start: int) -> None:
+    """Add some terms to some rows' totals. Each is given as the first and their number."""
+    program, reached, (first, n_terms), (first_row, n_rows), n_walking = job.program, bench.reached, terms, rows, 0
+    for member in range(n_terms):
+        first_step, stop_step = program.terms[first + member].first_step, program.terms[first + member].stop_step
         for row in range(n_rows):
-            halfway = totals[row] + a[leaves[row]] + b[leaves[TILE + row]]
-            totals[row] = halfway + c[leaves[2 * TILE + row]] + d[leaves[3 * TILE + row]]
+            walker, place = bench.walkers[n_walking + row], member * n_rows + row
+            walker.step, walker.row, walker.place, reached[place] = first_step, first_row + row, place, 0
+        n_walking += n_rows * (first_step < stop_step)
+    _walk(program, bench, n_walking)
+    for turn in range(first, len(program.terms), len(program.terms) // program.width):
+        for member in range(n_terms):
+            term, leaves = program.terms[turn + member], reached[member * n_rows :][:n_rows]
+            totals, values = bench.totals[term.output * bench.stride + first_row :], program.values[term.first_value :]
+            for row in range(n_rows):
+                totals[row] += values[leaves[row]]
+            if len(job.leaves) and term.tree >= 0:
+                copy(leaves, job.leaves[term.tree * (len(job.leaves) // program.n_trees) + start + first_row :])
 
 
 @kernel
 def walk_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
-    """Many walkers take a step in turn, without branches, so that none waits for its own loads."""
-    program, walkers, reached, views, stride = (
-        job.program,
-        bench.walkers,
-        bench.reached,
-        bench.bytes,
-        bench.stride,
-    )
-    steps, children, n_terms = program.steps, program.children, N_WALKERS // n_rows
-    for first in range(0, len(program.terms), n_terms):
-        terms, n_walking = program.terms[first : first + n_terms], 0
-        for row in range(n_rows):
-            for member in range(len(terms)):
-                walker, term = walkers[n_walking], terms[member]
-                walker.step, walker.row, walker.place = term.first_step, row, row * n_terms + member
-                reached[row * n_terms + member] = 0
-                n_walking += term.first_step < term.stop_step
-        while n_walking:
-            n_left = 0
-            for index in range(n_walking):
-                at, row, place = walkers[index].step, walkers[index].row, walkers[index].place
-                step, walker = steps[at], walkers[n_left]
-                child = children[2 * at + (views[step.view_index * stride + row] & step.mask > step.cut)]
-                walker.step, walker.row, walker.place, reached[place] = child, row, place, ~child
-                n_left += child >= 0
-            n_walking = n_left
-        for row in range(n_rows):
-            for member in range(len(terms)):
-                term, leaf = terms[member], reached[row * n_terms + member]
-                bench.totals[term.output * stride + row] += program.values[term.first_value + leaf]
-                if len(job.leaves) and term.tree >= 0:
-                    job.leaves[term.tree * (len(job.leaves) // program.n_trees) + start + row] = leaf
+    n_visited, n_at_once = len(job.program.terms) // job.program.width, greater(N_WALKERS // n_rows, 1)
+    for first in range(0, n_visited, n_at_once):
+        terms = first, lesser(n_at_once, n_visited - first)
+        for row in range(0, n_rows, N_WALKERS):
+            _walk_rows(job, bench, terms, (row, lesser(N_WALKERS, n_rows - row)), start)
