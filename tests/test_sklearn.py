@@ -8,7 +8,15 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import estimator_checks_generator
 from support import mixed_table
 
-from stagewise import GBMClassifier, GBMRegressor
+from stagewise import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    DeepBoostClassifier,
+    ForestClassifier,
+    ForestRegressor,
+    GBMClassifier,
+    GBMRegressor,
+)
 
 EXPECTED_FAILURES = {
     f"check_sample_weight_equivalence_on_{kind}_data": pytest.mark.xfail(
@@ -18,11 +26,12 @@ EXPECTED_FAILURES = {
     )
     for kind in ("dense", "sparse")
 }
+FAMILY = [ForestRegressor, ForestClassifier, AdaBoostRegressor, AdaBoostClassifier, DeepBoostClassifier]
 CHECKS = [
     pytest.param(
         estimator, check, id=f"{estimator}-{check.func.__name__}", marks=EXPECTED_FAILURES.get(check.func.__name__, ())
     )
-    for each in (GBMRegressor(), GBMClassifier())
+    for each in (GBMRegressor(), GBMClassifier(), *(kind(n_estimators=10) for kind in FAMILY))
     for estimator, check in estimator_checks_generator(each)
 ]
 

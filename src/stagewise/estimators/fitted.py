@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from stagewise.data.schema import Schema
+from stagewise.data.table import Table
 from stagewise.estimators.explaining import Explaining
 from stagewise.model.model import Model
 
@@ -18,12 +19,23 @@ class TableEstimator(Explaining, BaseEstimator):
     n_jobs: Any
     n_iter_: int
     _model: Model
+    _instead_of_sum = ""  # what the raw score is, if it is not the sum of the trees' values
 
     def _fitted(self) -> Model:
         try:
             return self._model
         except AttributeError:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
+
+    def _summed(self, purpose: str) -> Model:
+        """The fitted model, for a `purpose` such as "export" that takes raw scores to be the sum of its trees."""
+        if self._instead_of_sum:
+            raise ValueError(f"{purpose} needs a sum of trees, but {type(self).__name__} is {self._instead_of_sum}.")
+        return self._fitted()
+
+    def _explained_table(self, X: Any) -> Table:
+        self._summed("An explanation")
+        return super()._explained_table(X)
 
     def _scores(self, X: Any) -> np.ndarray:
         model = self._fitted()
@@ -37,7 +49,9 @@ class TableEstimator(Explaining, BaseEstimator):
         """The number of the leaf that each row reaches: rows x rounds, and x classes if there are over two."""
         model = self._fitted()
         leaves = model.predictor.leaves(model.schema.read(X, type(self).__name__), self.n_jobs).T
-        return leaves.reshape(len(leaves), self.n_iter_, len(model.rounds[0])) if len(model.rounds[0]) > 1 else leaves
+        return (
+            leaves.reshape(len(leaves), len(model.rounds), len(model.rounds[0])) if len(model.rounds[0]) > 1 else leaves
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `stagewise.load` opens without running code. If this fails, an old file stays whole."""
@@ -47,6 +61,7 @@ class TableEstimator(Explaining, BaseEstimator):
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the model as ONNX (`.onnx`) or as LightGBM's text (`.txt`), exactly or not at all."""
+        self._summed("export")
         from stagewise.estimators.exporting import export
 
         export(self, path)

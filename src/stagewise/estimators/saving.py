@@ -5,10 +5,14 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from stagewise.estimators.base import BaseGBM
+from stagewise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from stagewise.estimators.classifier import GBMClassifier, gives_probabilities
+from stagewise.estimators.deepboost import DeepBoostClassifier
 from stagewise.estimators.domains import NONZERO, NOTHING
+from stagewise.estimators.family import FamilyEstimator
+from stagewise.estimators.forests import ForestClassifier, ForestRegressor
 from stagewise.estimators.regressor import GBMRegressor
 from stagewise.model.file.envelope import (
     MAGIC,
@@ -23,7 +27,15 @@ from stagewise.model.file.stored_model import model_from_stored, model_to_stored
 from stagewise.model.file.values import NeedsCode, from_stored, to_stored
 from stagewise.runtime.files import write_atomically
 
-_ESTIMATORS: dict[str, type[BaseGBM]] = {"GBMRegressor": GBMRegressor, "GBMClassifier": GBMClassifier}
+_ESTIMATORS: dict[str, Any] = {
+    "GBMRegressor": GBMRegressor,
+    "GBMClassifier": GBMClassifier,
+    "ForestRegressor": ForestRegressor,
+    "ForestClassifier": ForestClassifier,
+    "AdaBoostRegressor": AdaBoostRegressor,
+    "AdaBoostClassifier": AdaBoostClassifier,
+    "DeepBoostClassifier": DeepBoostClassifier,
+}
 _FIELDS = ("estimator", "loss", "model", "classes", "parameters", "resolved", "history", "attributes", "notes")
 
 
@@ -37,7 +49,7 @@ class NotSaved:
         return f"<{self.description}, which a model file does not hold; set it again before fitting>"
 
 
-def save(estimator: BaseGBM, path: str | os.PathLike[str]) -> None:
+def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     content = pack(to_document(estimator))
     from_bytes(content)  # never replace a file with one that would not load
     write_atomically(path, content)
@@ -53,7 +65,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         return from_bytes(start + file.read() if start == MAGIC else start)
 
 
-def to_document(estimator: BaseGBM) -> dict[str, Any]:
+def to_document(estimator: Any) -> dict[str, Any]:
     from stagewise import __version__
 
     model, name = estimator._fitted(), type(estimator).__name__
@@ -72,12 +84,14 @@ def to_document(estimator: BaseGBM) -> dict[str, Any]:
         "history": estimator.history_,
         "attributes": _settings_to_stored({key: v for key, v in vars(estimator).items() if _is_users(estimator, key)}),
         "notes": {"written_by": f"stagewise {__version__}"},
-    }
+    } | ({"extras": estimator._extras} if isinstance(estimator, FamilyEstimator) else {})
 
 
 @reporting_damage()
-def from_bytes(content: bytes) -> BaseGBM:
-    name, loss, model, classes, parameters, resolved, history, attributes, _ = read_fields(unpack(content), _FIELDS)
+def from_bytes(content: bytes) -> Any:
+    document = unpack(content)
+    extras = document.pop("extras", None)
+    name, loss, model, classes, parameters, resolved, history, attributes, _ = read_fields(document, _FIELDS)
     require_known(name in _ESTIMATORS, f"the estimator {name!r}")
     unknown = parameters.keys() - {each.name for each in fields(_ESTIMATORS[name])}
     require_known(not unknown, f"the parameters {sorted(unknown)}")
@@ -87,18 +101,24 @@ def from_bytes(content: bytes) -> BaseGBM:
     estimator.__dict__.update(_settings_from_stored(attributes), params_=_settings_from_stored(resolved))
 
     model = model_from_stored(model, from_stored(loss))
-    if isinstance(estimator, GBMClassifier):
+    if is_classifier(estimator):
         estimator.classes_ = classes = from_stored(classes)
-        require(isinstance(classes, np.ndarray) and gives_probabilities(model.loss, len(classes)), "wrong classes")
+        require(isinstance(classes, np.ndarray) and len(classes) > 1, "wrong classes")
         require(all(map(np.isscalar, classes)) and (classes[:-1] < classes[1:]).all(), "the classes are out of order")
     else:
         require(classes is None and model.loss.n_outputs == 1, "a regressor has classes")
     for curve in history.values():
         require(curve.dtype == np.float64 and len(curve) >= len(model.rounds), "the history lacks some rounds")
+    if isinstance(estimator, FamilyEstimator):
+        require(len(model.rounds[0]) == 1, "a round has several trees")
+        estimator._check_stored(model, extras)
+        return estimator._take(model, history, extras)
+    require_known(extras is None, f"extras for {name}")
+    require(classes is None or gives_probabilities(model.loss, len(classes)), "wrong classes")
     return estimator._take(model, history)
 
 
-def _is_users(estimator: BaseGBM, attribute: str) -> bool:
+def _is_users(estimator: Any, attribute: str) -> bool:
     """Whether the user added it. Parameters are attributes of the class, and what `fit` sets ends in `_`."""
     return attribute == attribute.strip("_") and attribute != "$array" and not hasattr(type(estimator), attribute)
 

@@ -169,6 +169,23 @@ def as_class_numbers(labelled: Labelled, classes: np.ndarray, origin: str = "y")
     return numbers
 
 
+def read_classes(
+    parts: list[Labelled], given_y: Any, class_weight: Any, kept: np.ndarray | None = None
+) -> tuple[np.ndarray, list[Labelled]]:
+    """The first part's classes, unless an earlier fit's are `kept`; and all parts as class numbers, reweighted."""
+    classes = find_classes(parts[0]) if kept is None else kept
+    origin = "y" if kept is None else "the first fit, whose classes warm_start keeps"
+    parts = [part._replace(y=as_class_numbers(part, classes, origin)) for part in parts]
+    if class_weight is not None:
+        dropped = set() if parts[0].rows is None else set(np.ravel(on_host(given_y)).tolist())
+        factors = weigh_classes(class_weight, classes, parts[0], dropped)
+        parts = [part.reweighted(factors[part.y], "class_weight") for part in parts]
+    if parts[0].y.min() == parts[0].y.max():
+        only = classes.tolist()[parts[0].y[0]]
+        raise ValueError(f"y has only one class with any weight, {only!r}. A classifier needs two or more.")
+    return classes, parts
+
+
 def weigh_classes(class_weight: Any, classes: np.ndarray, training: Labelled, dropped: set[Any]) -> np.ndarray:
     """A factor for each class. `training` holds class numbers; `dropped` are labels that only had zero weights."""
     if not isinstance(class_weight, Mapping):

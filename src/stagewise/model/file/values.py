@@ -9,10 +9,18 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from stagewise.losses import LogLoss, MultinomialLogLoss, SquaredError
+from stagewise.losses.votes import BrierScore, ExponentialMargin, LogisticMargin
 from stagewise.model.file.envelope import can_hold, require, require_known
 
 # These names are in users' files: a class that is renamed keeps its name here.
-_LOSSES = {"squared_error": SquaredError, "log_loss": LogLoss, "multinomial_log_loss": MultinomialLogLoss}
+_LOSSES = {
+    "squared_error": SquaredError,
+    "log_loss": LogLoss,
+    "multinomial_log_loss": MultinomialLogLoss,
+    "brier_score": BrierScore,
+    "exponential_margin": ExponentialMargin,
+    "logistic_margin": LogisticMargin,
+}
 _SPLITTERS = (
     "KFold",
     "StratifiedKFold",
