@@ -122,6 +122,8 @@ def test_the_trees_add_up_to_the_prediction(kind):
     total = model._model.init + sum(
         tree.values[leaves] for tree, leaves in zip(model._model.trees, model.apply(X).T, strict=True)
     )
+    explanation = model.explain(X)
+    assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, total.squeeze(), atol=1e-9)
     assert_allclose(total.squeeze(), getattr(model, "decision_function", lambda _: outputs(model))(X), atol=1e-8)
 
 

@@ -174,3 +174,9 @@ def test_a_sparse_table_gives_the_forest_of_its_dense_copy():
 def test_what_cannot_be_obeyed_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ForestRegressor(**options).fit(*numeric_table())
+
+
+def test_a_node_whose_targets_all_equal_the_mean_is_left_alone():
+    X, y = np.tile(np.arange(90.0)[:, None], 10), np.repeat([-1.0, 0.0, 1.0], 30)
+    forest = ForestRegressor(n_estimators=1, bootstrap=False, max_features=1).fit(X, y)
+    assert forest._model.trees[0].leaf_rows.tolist() == [30, 30, 30]

@@ -18,7 +18,7 @@ from stagewise.trees.shards import Scratch, Shards
 _MOST_ROWS_READ_ACROSS = 512  # their stripes stay in the L1 cache from feature to feature
 _ROWS_PER_CELL = 0.5  # measured: what a pass over a cell costs, in rows summed directly
 _MASK_BITS = 64
-_NO_GAIN = 1e-300  # a score that says that the node has cuts, and so need not draw more features
+_ALL_DRAWN = 62  # as many redraws as take in every feature, so that the grower asks for no more
 
 
 def most_direct_rows(layout: Layout, settings: TreeSettings, n_rows: int) -> int:
@@ -88,7 +88,7 @@ def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> N
     codes, node = as_bytes(scratch.words)[:n_rows], growth.requests[request].node
     is_unbounded = growth.nodes[node].lower == -math.inf and growth.nodes[node].upper == math.inf
     if node and is_unbounded and _is_pure(held, scratch):
-        search.candidates[2 * request].score = _NO_GAIN
+        growth.nodes[node].n_redraws = _ALL_DRAWN
         return
     for place in range(sweep.first_feature, sweep.stop_feature):
         feature = held.features[place]
