@@ -61,7 +61,7 @@ def fit_and_export(split: Split, X: pd.DataFrame, path: Path, **options: Any) ->
     model.fit(split.X, split.y)
     _, seconds = timed(model.export, path)
     expected = model.predict_proba(X) if split.n_classes else model.predict(X)
-    return model, expected, [seconds, f"{path.stat().st_size / 1e6:.1f} MB"]
+    return model, expected, [seconds, f"{path.stat().st_size / 1e6:.2f} MB"]
 
 
 def show_difference(found: np.ndarray, expected: np.ndarray) -> str:

@@ -5,36 +5,64 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from stagewise.losses import Loss
 from stagewise.losses.links import Identity, Link, Logit, Softmax
+from stagewise.losses.votes import ExponentialMarginLink, LogisticMarginLink, Shares
 
 if TYPE_CHECKING:
     from stagewise.export.onnx_graph import Value
 
 
 class Translation(NamedTuple):
-    """The functions take raw scores, rows x outputs."""
+    """The functions take raw scores, rows x outputs; `probabilities` also the number of outputs."""
 
     objective: str | None  # LightGBM's, in which {} is the number of outputs
     inverse: Callable[[Value], Value]
-    probabilities: Callable[[Value], Value] | None = None
+    probabilities: Callable[[Value, int], Value] | None = None
+    even_score: float = 0.0  # of one output, when both classes are as likely
+    has_ties: bool = False  # whether classes often tie, so that the last bit of a sum chooses the label
 
 
-def _softmax(scores: Value) -> Value:
+def _softmax(scores: Value, n_outputs: int = 0) -> Value:
     return scores.apply("Softmax", axis=1)
 
 
-def _both_sides(scores: Value) -> Value:
+def _both_sides(log_odds: Value) -> Value:
     """Unlike one minus a sigmoid, this keeps the digits of a probability near 0."""
-    return _softmax(scores.apply("Pad", np.array([0, 1, 0, 0])))
+    return _softmax(log_odds.apply("Pad", [0, 1, 0, 0]))
+
+
+def _two_classes(objective: str | None, both_sides: Callable[[Value], Value]) -> Translation:
+    return Translation(objective, lambda scores: both_sides(scores).columns([1]), lambda scores, _: both_sides(scores))
+
+
+def _in_proportion(weights: Value) -> Value:
+    return weights / weights.apply("ReduceSum", [1])
+
+
+def _logistic_margin(scores: Value) -> Value:
+    first, second = (_both_sides(margin + 1.0).columns([1]) for margin in (scores.apply("Neg"), scores))
+    return _in_proportion(first.apply("Concat", second, axis=1))
+
+
+def _clip(scores: Value) -> Value:
+    return scores.apply("Clip", 0.0, 1.0)
+
+
+def _shares(scores: Value, n_outputs: int) -> Value:
+    if n_outputs == 1:
+        return _clip((scores.apply("Neg") + 1.0).apply("Concat", scores, axis=1))
+    shares = _clip(scores)
+    return _in_proportion(shares + shares.apply("ReduceSum", [1]).apply("Equal", 0.0).cast(float))
 
 
 _TRANSLATIONS: dict[type[Link], Translation] = {
     Identity: Translation("regression", lambda scores: scores),
-    Logit: Translation("binary sigmoid:1", lambda scores: _both_sides(scores).columns([1]), _both_sides),
+    Logit: _two_classes("binary sigmoid:1", _both_sides),
     Softmax: Translation("multiclass num_class:{}", _softmax, _softmax),
+    Shares: Translation("regression", _clip, _shares, even_score=0.5, has_ties=True),
+    ExponentialMarginLink: _two_classes("binary sigmoid:2", lambda scores: _both_sides(scores * 2.0)),
+    LogisticMarginLink: _two_classes(None, _logistic_margin),
 }
 
 

@@ -16,7 +16,8 @@ from stagewise.model.model import Model
 def to_onnx(model: Model, classes: np.ndarray | None) -> bytes:
     link, inputs = translate_link(model.loss), Inputs(model.schema)
     graph, n_outputs = inputs.graph, len(model.init)
-    scores, notes = make_scores(model, inputs), {"missing_labels": json.dumps(inputs.missing_labels)}
+    scores = make_scores(model, inputs, in_order=link.has_ties)
+    notes = {"missing_labels": json.dumps(inputs.missing_labels)}
     if model.has_offset:
         scores += inputs.read_role("offset")
     for index, column in enumerate(model.schema):
@@ -29,9 +30,10 @@ def to_onnx(model: Model, classes: np.ndarray | None) -> bytes:
         else:
             graph.output("prediction", predictions, np.float64, [ROWS, n_outputs])
     else:
+        assert link.probabilities  # or no classifier would have taken this loss
         labels = _as_tensor(classes)
-        graph.output("label", _choose_classes(scores, n_outputs).look_up(labels), labels.dtype, [ROWS])
-        graph.output("probabilities", (link.probabilities or link.inverse)(scores), np.float64, [ROWS, len(labels)])
+        graph.output("label", _choose_classes(scores, n_outputs, link.even_score).look_up(labels), labels.dtype, [ROWS])
+        graph.output("probabilities", link.probabilities(scores, n_outputs), np.float64, [ROWS, len(labels)])
         notes["classes"] = json.dumps(labels.tolist())
     helper.set_model_props(graph.proto, notes)
     if graph.n_bytes > checker.MAXIMUM_PROTOBUF:
@@ -39,9 +41,9 @@ def to_onnx(model: Model, classes: np.ndarray | None) -> bytes:
     return graph.proto.SerializeToString()
 
 
-def _choose_classes(scores: Value, n_outputs: int) -> Value:
+def _choose_classes(scores: Value, n_outputs: int, even_score: float) -> Value:
     if n_outputs == 1:
-        return scores.flat().apply("Greater", 0.0).cast(np.int64)
+        return scores.flat().apply("Greater", even_score).cast(np.int64)
     return scores.apply("ArgMax", axis=1, keepdims=0)
 
 

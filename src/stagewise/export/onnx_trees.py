@@ -1,7 +1,6 @@
 """Raw scores from the `TreeEnsemble` operator, the only one of ONNX's that has sets and a float64 result."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,40 +12,50 @@ from stagewise.model.model import Model
 from stagewise.trees.tree import Tree
 
 _AT_MOST, _MEMBER = 0, 6  # the operator's modes
-_GATHERED_VALUES = 512  # for each row at a time, from leaves that hold several
+_GATHERED_VALUES = 512  # for each row at a time
 
 
-def make_scores(model: Model, inputs: Inputs) -> Value:
-    """Rows x outputs."""
+def make_scores(model: Model, inputs: Inputs, in_order: bool) -> Value:
+    """Rows x outputs. A runtime adds trees up in any order, unless `in_order` asks for ours, and so for our bits."""
     constant, n_outputs = model.init.astype(np.float64), len(model.init)
-    by_outputs: dict[tuple[int, int], list[Tree]] = defaultdict(list)
     narrow: list[Tree] = []
+    gathered: list[Tree] = []
     for tree in model.trees:
-        width = tree.values.shape[1]
-        if not len(tree.splits):
-            constant[tree.first_output : tree.first_output + width] += tree.values[0]
+        if not len(tree.splits) and not (in_order and gathered):
+            constant += _for_all_outputs(tree, n_outputs)[0]
         else:
-            (narrow if width == 1 else by_outputs[tree.first_output, width]).append(tree)
-    if not narrow and not by_outputs:
-        return inputs.graph.apply("Expand", constant, inputs.n_rows().apply("Concat", [n_outputs], axis=0))
-    features, sums = make_features(model, inputs), []
+            (gathered if in_order or tree.values.shape[1] > 1 else narrow).append(tree)
+    scores = inputs.graph.apply("Expand", constant, inputs.n_rows().apply("Concat", [n_outputs], axis=0))
+    if not narrow and not gathered:
+        return scores
+    features = make_features(model, inputs)
     if narrow:
         values = np.concatenate([tree.values[:, 0] for tree in narrow])
-        sums.append(_add_up(features, narrow, values, [tree.first_output for tree in narrow], n_outputs))
-    for (first, width), trees in by_outputs.items():
-        for some in _sum_vectors(features, trees, width):
-            sums.append(some if width == n_outputs else some.apply("Pad", [0, first, 0, n_outputs - first - width]))
-    return sum(sums[1:], start=sums[0]) + constant
+        scores += _add_up(features, narrow, values, [tree.first_output for tree in narrow], n_outputs)
+    n_at_once = max(_GATHERED_VALUES // n_outputs, 1)
+    for start in range(0, len(gathered), n_at_once):
+        scores = _add_in_order(scores, features, gathered[start : start + n_at_once], n_outputs)
+    return scores
 
 
-def _sum_vectors(features: Features, trees: Sequence[Tree], width: int) -> Iterator[Value]:
+def _for_all_outputs(tree: Tree, n_outputs: int) -> np.ndarray:
+    values = np.zeros((len(tree.values), n_outputs))
+    values[:, tree.first_output : tree.first_output + tree.values.shape[1]] = tree.values
+    return values
+
+
+def _add_in_order(scores: Value, features: Features, trees: Sequence[Tree], n_outputs: int) -> Value:
     """The operator's leaf holds one number. Rather than copy a tree for each output, that is a row of a table."""
-    n_at_once = max(_GATHERED_VALUES // width, 1)
-    for start in range(0, len(trees), n_at_once):
-        some = trees[start : start + n_at_once]
-        table = np.concatenate([tree.values for tree in some])
-        leaves = _add_up(features, some, np.arange(float(len(table))), range(len(some)), len(some))
-        yield leaves.cast(np.int64).look_up(table).apply("ReduceSum", [1], keepdims=0)
+    table = np.concatenate([_for_all_outputs(tree, n_outputs) for tree in trees])
+    places = [place for place, tree in enumerate(trees) if len(tree.splits)]
+    if not places:
+        return sum(table, start=scores)
+    sizes = np.array([len(tree.values) for tree in trees])
+    numbers = np.concatenate([np.arange(float(size)) for size in sizes[places]])
+    leaves = _add_up(features, [trees[place] for place in places], numbers, places, len(trees))
+    values = (leaves + (np.cumsum(sizes) - sizes).astype(np.float64)).cast(np.int64).look_up(table)
+    running = scores.apply("Unsqueeze", [1]).apply("Concat", values, axis=1).apply("CumSum", 1)
+    return running.apply("Gather", -1, axis=1)
 
 
 def _add_up(
