@@ -6,7 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from support import mixed_table, numeric_table, raw_scores, targets_for
 
-from stagewise import GBMClassifier, GBMRegressor
+from stagewise import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    DeepBoostClassifier,
+    ForestClassifier,
+    ForestRegressor,
+    GBMClassifier,
+    GBMRegressor,
+)
 
 
 def totals(explanation):
@@ -58,3 +66,33 @@ def assert_refused(fitted, X, cause):
 def test_a_users_estimator_is_refused(parameter):
     X, y = numeric_table(100)
     assert_refused(GBMRegressor(n_estimators=2, **{parameter: Ridge()}).fit(X, y), X, parameter)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "task", "method"),
+    [
+        (ForestRegressor(n_estimators=5), "regression", "predict"),
+        (ForestClassifier(n_estimators=5), "binary", "predict_proba"),
+        (ForestClassifier(n_estimators=5), "multiclass", "predict_proba"),
+        (ForestClassifier(n_estimators=5, voting="hard"), "multiclass", "predict_proba"),
+        (AdaBoostClassifier(n_estimators=8, max_depth=3), "binary", "decision_function"),
+        (AdaBoostClassifier(n_estimators=8, max_depth=3), "multiclass", "decision_function"),
+        (DeepBoostClassifier(n_estimators=15), "binary", "decision_function"),
+    ],
+    ids=str,
+)
+def test_forests_and_votes_add_up(fitted, task, method):
+    X, y = mixed_table(400)
+    scores = getattr(fitted.fit(X, targets_for(task, y)), method)(X[:40])
+    second_only = np.s_[:, 1] if (task, method) == ("binary", "predict_proba") else np.s_[:]
+    assert_allclose(totals(fitted.explain(X[:40])), scores[second_only], atol=1e-10)
+    assert_allclose(fitted.importance().to_frame().set_index("term")["gain"][list(X)], fitted.feature_importances_)
+    changed = X[:40].assign(smooth=0.5)
+    expected = fitted.predict(changed) if task == "regression" else fitted.predict_proba(changed)
+    curves = fitted.partial_dependence(X[:40], "smooth", grid=[0.5]).individual[:, 0]
+    assert_allclose(curves, expected[:, 1] if task == "binary" else expected, atol=1e-12)
+
+
+def test_a_median_is_refused():
+    X, y = numeric_table(100)
+    assert_refused(AdaBoostRegressor(n_estimators=3).fit(X, y), X, "AdaBoostRegressor is the weighted median")
