@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score, r2_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import classes_of, fingerprint, mixed_table, numeric_table, random_weights
 
-from stagewise import ForestClassifier, ForestRegressor
+from stagewise import ForestClassifier, ForestRegressor, GBMRegressor
 from stagewise.boosting import bagging
 from stagewise.trees.local import Tuning
 
@@ -154,10 +154,13 @@ def test_searching_directly_finds_the_splits_that_histograms_do(n_classes, optio
     assert prints[0] == prints[1] == prints[2]
 
 
-def test_a_sparse_table_gives_the_forest_of_its_dense_copy():
+@pytest.mark.parametrize("n_columns", [20, 400])
+def test_a_sparse_table_gives_the_forest_of_its_dense_copy(n_columns):
     rng = np.random.default_rng(0)
-    X = scipy.sparse.hstack([scipy.sparse.random(3000, 20, 0.02, random_state=rng), rng.random((3000, 1))], "csr")
-    y = classes_of(X @ rng.normal(size=21), 3)
+    X = scipy.sparse.hstack(
+        [scipy.sparse.random(3000, n_columns, 0.02, random_state=rng), rng.random((3000, 1))], "csr"
+    )
+    y = classes_of(X @ rng.normal(size=n_columns + 1), 3)
     sparse, dense = (fingerprint(ForestClassifier(n_estimators=2).fit(each, y)._model) for each in (X, X.toarray()))
     assert sparse == dense
 
@@ -180,3 +183,16 @@ def test_a_node_whose_targets_all_equal_the_mean_is_left_alone():
     X, y = np.tile(np.arange(90.0)[:, None], 10), np.repeat([-1.0, 0.0, 1.0], 30)
     forest = ForestRegressor(n_estimators=1, bootstrap=False, max_features=1).fit(X, y)
     assert forest._model.trees[0].leaf_rows.tolist() == [30, 30, 30]
+
+
+def test_boosting_draws_the_same_splits_from_a_sparse_table(team_sizes):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random(3000, 300, 0.01, "csr", random_state=rng)
+    y, model = X @ rng.normal(size=300), GBMRegressor(n_estimators=3, max_features=0.05, min_samples_leaf=2, n_jobs=3)
+    assert fingerprint(model.fit(X, y)._model) == fingerprint(model.fit(X.toarray(), y)._model)
+
+
+def test_every_column_has_the_same_chance_to_be_drawn():
+    X, y = np.random.default_rng(0).normal(size=(50, 6)), np.arange(50)
+    forest = ForestRegressor(n_estimators=600, max_features=2, max_depth=1).fit(X[:, [0] * 6], y)
+    assert_allclose(np.bincount([tree.splits["feature"][0] for tree in forest._model.trees]), 100, atol=30)

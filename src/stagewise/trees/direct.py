@@ -9,14 +9,18 @@ import math
 from stagewise.runtime.intrinsics import as_bytes, choose, clear, count_ones
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span, UInt8
+from stagewise.trees.features import share_drawn
 from stagewise.trees.grower import TreeSettings
 from stagewise.trees.histogram import search_feature
 from stagewise.trees.layout import WORD_LANES, Feature, Layout, Sweep
+from stagewise.trees.listed import cumulate_listed
 from stagewise.trees.scan import Search
 from stagewise.trees.shards import Scratch, Shards
+from stagewise.trees.state import Growth
 
 _MOST_ROWS_READ_ACROSS = 512  # their stripes stay in the L1 cache from feature to feature
 _ROWS_PER_CELL = 0.5  # measured: what a pass over a cell costs, in rows summed directly
+_ENTRIES_PER_COLUMN = 8  # what passing over a listed column costs, in entries looked up
 _MASK_BITS = 64
 _ALL_DRAWN = 62  # as many redraws as take in every feature, so that the grower asks for no more
 
@@ -68,28 +72,33 @@ def _close_ranks(search: Search, codes: Span[UInt8]) -> None:
 
 
 @inline
-def _is_pure(held: Shards, scratch: Scratch) -> bool:
-    """Whether all the rows want the same step, so that no split can gain."""
-    count_bits = held.growth.rules.count_bits
+def _is_settled(held: Shards, scratch: Scratch, index: int) -> bool:
+    """Whether all the node's rows want the same step, so that no split can gain. The root is needed for its sums."""
+    node, count_bits = held.growth.nodes[index], held.growth.rules.count_bits
+    if index == 0 or node.lower > -math.inf or node.upper < math.inf:
+        return False
     for output in range(held.growth.rules.n_outputs):
         cells = scratch.cells[output * scratch.stride :]
         gradient, hessian = float(cells[0][0]), float(cells[0][1] >> count_bits)
         for row in range(1, scratch.n_rows):
             if cells[row][0] * hessian != gradient * (cells[row][1] >> count_bits):
                 return False
+    node.n_redraws = _ALL_DRAWN
     return True
 
 
+@inline
+def _allowed(growth: Growth, request: int) -> Span[UInt8]:
+    return growth.allowed[2 * request * growth.n_features :] if growth.choose_features else growth.round_features
+
+
 @kernel
-def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> None:
-    """Answer a request for one word's features, from the gathered rows."""
-    growth, search, n_rows = held.growth, scratch.search, scratch.n_rows
-    allowed = growth.allowed[2 * request * growth.n_features :] if growth.choose_features else growth.round_features
+def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> int:
+    """Answer a request for one word's features, from the gathered rows, and return 1."""
+    growth, search, n_rows, allowed = held.growth, scratch.search, scratch.n_rows, _allowed(held.growth, request)
     codes, node = as_bytes(scratch.words)[:n_rows], growth.requests[request].node
-    is_unbounded = growth.nodes[node].lower == -math.inf and growth.nodes[node].upper == math.inf
-    if node and is_unbounded and _is_pure(held, scratch):
-        growth.nodes[node].n_redraws = _ALL_DRAWN
-        return
+    if _is_settled(held, scratch, node):
+        return 1
     for place in range(sweep.first_feature, sweep.stop_feature):
         feature = held.features[place]
         if not allowed[feature.index]:
@@ -113,3 +122,54 @@ def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> N
                 growth.sums[output] = running
         search_feature(search, node, 2 * request, feature, scratch.unkept, n_cells)
     search.is_compact = False
+    return 1
+
+
+@inline
+def _find_feature(held: Shards, sweep: Sweep, index: int) -> Feature:
+    """A listed sweep's features are in ascending order."""
+    low, high = sweep.first_feature, sweep.stop_feature - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if held.features[middle].index < index else (low, middle)
+    return held.features[low]
+
+
+@inline
+def _search_list(held: Shards, scratch: Scratch, sweep: Sweep, request: int, index: int) -> None:
+    growth, column, places, n_found = held.growth, held.columns[index], scratch.search.places, 0
+    for entry in range(column.start, column.stop):
+        n_found += places[held.listed_rows[entry]] > 0
+    if n_found < growth.rules.min_rows:
+        return
+    feature, node = _find_feature(held, sweep, index), growth.requests[request].node
+    n_cells, unusual = feature.n_cells, scratch.unkept[len(scratch.unkept) >> 1 :]
+    clear(unusual[: n_cells * growth.rules.n_outputs])
+    for entry in range(column.start, column.stop):
+        place = places[held.listed_rows[entry]]
+        for output in range(growth.rules.n_outputs if place else 0):
+            cells, cell = unusual[output * n_cells :], scratch.cells[output * scratch.stride + place - 1]
+            cells[held.listed_codes[entry] ^ column.usual_code] += cell
+            cells[column.usual_code] += cell
+    cumulate_listed(held, node, feature, unusual, scratch.unkept)
+    search_feature(scratch.search, node, 2 * request, feature, scratch.unkept, n_cells)
+
+
+@kernel
+def search_lists(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> int:
+    """Likewise for listed features, down the columns drawn. Return 0 if the rows' own lists would be quicker."""
+    growth, places, rows, allowed = held.growth, scratch.search.places, scratch.rows, _allowed(held.growth, request)
+    node, n_entries = growth.requests[request].node, len(held.listed_rows)
+    across = scratch.n_rows * n_entries / held.n_rows + _ENTRIES_PER_COLUMN * len(held.features)
+    if _is_settled(held, scratch, node):
+        return 1
+    if node == 0 or share_drawn(growth.rules, growth.nodes[node]) * n_entries > across:
+        return 0
+    for place in range(scratch.n_rows):
+        places[rows[place]] = place + 1
+    for index in range(held.features[sweep.first_feature].index, held.features[sweep.stop_feature - 1].index + 1):
+        if allowed[index] and held.columns[index].is_listed:
+            _search_list(held, scratch, sweep, request, index)
+    for place in range(scratch.n_rows):
+        places[rows[place]] = 0
+    return 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stagewise.runtime.hashing import mix
-from stagewise.runtime.intrinsics import clear, copy, greater
+from stagewise.runtime.intrinsics import clear, copy, greater, lesser
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Span, UInt8
 from stagewise.trees.state import NONE, Growth, Node, Rules
@@ -33,6 +33,21 @@ def choose_features(growth: Growth) -> None:
                 copy(growth.round_features, allowed)
             node = growth.nodes[index]
             keep_share(allowed, share_drawn(growth.rules, node), node.key + node.n_redraws)
+
+
+@kernel
+def draw_features(growth: Growth) -> None:
+    """`choose_features` where all are candidates, in time that goes with those drawn (Floyd's method)."""
+    for answer in range(2 * growth.n_requests):
+        request, n_features = growth.requests[answer >> 1], growth.n_features
+        index = request.sibling if answer & 1 else request.node
+        if index != NONE:
+            allowed, node = growth.allowed[answer * n_features :][:n_features], growth.nodes[index]
+            wanted = greater(int(lesser(share_drawn(growth.rules, node), 1.0) * n_features + 0.5), 1)
+            clear(allowed)
+            for last in range(n_features - wanted, n_features):
+                drawn = (mix(node.key + node.n_redraws, _FIRST_FEATURE_DRAW + last) * (last + 1)) >> 32
+                allowed[last if allowed[drawn] else drawn] = 1
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.memory import zeros
-from stagewise.trees.features import choose_features, sample_round_features
+from stagewise.trees.features import choose_features, draw_features, sample_round_features
 from stagewise.trees.gain import rounder_for
 from stagewise.trees.state import MAX_SET_LEVELS, Growth, MadeSplit, Node, Request, Rules, Split
 from stagewise.trees.tree import SPLIT, Tree
@@ -95,6 +95,9 @@ class Grower:
         self.rounders = np.zeros((2, n_outputs))
         self.round_features = np.ones(n_features, np.uint8)
         chooses = not settings.is_symmetric and (settings.max_features < 1 or settings.interaction_cst is not None)
+        draws_freely = (
+            settings.redraws_features and settings.interaction_cst is None and settings.subsample_features == 1
+        )
         self.growth = Growth(
             rules=self.rules,
             n_features=n_features,
@@ -111,7 +114,7 @@ class Grower:
             expanded=np.zeros(lookahead, np.int64),
             requests=np.zeros(2 * lookahead, Request.dtype),
             allowed=np.zeros((self.n_answers if chooses else 1, n_features), np.uint8),
-            choose_features=choose_features if chooses else 0,
+            choose_features=(draw_features if draws_freely else choose_features) if chooses else 0,
             open=np.zeros(n_nodes + 1, np.int64),
             free_slots=np.zeros(self.n_slots, np.int64),
             split_nodes=np.zeros(n_leaves, np.int64),

@@ -95,8 +95,7 @@ def scan_part(held: Shards, task: int, thread: int) -> None:
         sweep = held.sweeps[index]
         if not _is_in_round(held, sweep):
             continue
-        if is_direct and sweep.search_directly:
-            invoke(sweep.search_directly, held, scratch, sweep, request)
+        if is_direct and sweep.search_directly and invoke(sweep.search_directly, held, scratch, sweep, request):
             continue
         for output in range(growth.rules.n_outputs):
             raw = scratch.target = scratch.raw[output * sweep.n_raw_cells :][: sweep.n_raw_cells]

@@ -50,7 +50,7 @@ class LocalShards:
         min_rows_to_keep = tuning.min_rows_to_keep
         if min_rows_to_keep is None:
             min_rows_to_keep = min(direct.most_direct_rows(layout, settings, n_training), small_node_rows + 1)
-        _choose_kernels(layout.sweeps, packs, searches_directly=min_rows_to_keep > 0)
+        _choose_kernels(layout.sweeps, packs, searches_directly=min_rows_to_keep > 0, draws=settings.max_features < 1)
         self.grower = grower = Grower(
             settings,
             n_training,
@@ -129,16 +129,17 @@ def _refuse_large_levels(n_bytes: int) -> None:
         )
 
 
-def _choose_kernels(sweeps: np.ndarray, packs: bool, searches_directly: bool) -> None:
+def _choose_kernels(sweeps: np.ndarray, packs: bool, searches_directly: bool, draws: bool) -> None:
     for each in sweeps:
         is_listed, n_lanes = each["is_listed"], int(each["n_lanes"])
         each["add_tile"] = (listed.add_listed if is_listed else sweep.add_word if n_lanes else sweep.add_wide).address
         each["scan"] = (listed.scan_listed if is_listed else histogram.scan_sweep).address
+        if searches_directly and (n_lanes or (is_listed and draws)):
+            each["search_directly"] = (direct.search_word if n_lanes else direct.search_lists).address
         if n_lanes:
             shape = n_lanes, int(each["row_words"])
             each["add_cells"] = sweep.add_cells(*shape, False).address
             each["add_packed_cells"] = sweep.add_cells(*shape, packs).address
-            each["search_directly"] = direct.search_word.address if searches_directly else 0
 
 
 def _describe_columns(codes: Codes) -> dict[str, np.ndarray]:
@@ -193,6 +194,7 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: in
         left_sums=cells(grower.n_answers),
         ranks=zeros(MAX_SET_LEVELS + most_cells, np.int64),
         codes_in_use=zeros(BYTE_CODES, np.uint8),
+        places=zeros(n_rows * bool(len(layout.list_starts)), np.int32),
         ordered=cells(MAX_SET_LEVELS + N_PAIRS),
     )
     if is_symmetric:

@@ -18,7 +18,7 @@ from stagewise.runtime.intrinsics import (
 )
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import any_negative, largest
-from stagewise.runtime.memory import CACHE_LINE, Pair, Span, Struct, UInt8
+from stagewise.runtime.memory import CACHE_LINE, Int32, Pair, Span, Struct, UInt8
 from stagewise.runtime.moves import N_PAIRS, load_pairs, pair_indices
 from stagewise.trees.gain import (
     bounded_score,
@@ -54,6 +54,7 @@ class Search(Struct, own_cache_line=True):
     l2: float
     is_compact: bool  # the cells are only those of `codes_in_use`
     codes_in_use: Span[UInt8]
+    places: Span[Int32]  # by row, for `search_lists`: 1 plus its place among those gathered; zero between uses
 
     candidates: Span[Split]
     left_sums: Span[Pair]
