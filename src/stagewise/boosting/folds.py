@@ -1,5 +1,8 @@
 """The rows held out when `cv` is a count."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from stagewise.runtime.hashing import mix
@@ -7,23 +10,56 @@ from stagewise.runtime.hashing import mix
 _ROW_BITS = 31
 
 
-def count_foldable(n_rows: int, n_folds: int, classes: np.ndarray | None) -> int:
-    """The rows that `last_fold` draws from."""
+class Split(NamedTuple):
+    """Row numbers."""
+
+    fitted: np.ndarray
+    held_out: np.ndarray
+
+
+def shuffle(n_rows: int, seed: int) -> np.ndarray:
+    """The row numbers in an order hashed from them."""
+    rows = np.arange(n_rows)
+    return np.sort(mix(mix(seed, -3), rows) << _ROW_BITS | rows) & ((1 << _ROW_BITS) - 1)
+
+
+def count_foldable(n_rows: int, classes: np.ndarray | None) -> int:
+    """The rows that `shuffled_splits` may hold out."""
     sizes = np.array([n_rows]) if classes is None else np.bincount(classes)
-    return int(sizes[sizes >= n_folds].sum())
+    return int(sizes[sizes > 1].sum())
 
 
-def last_fold(n_rows: int, n_folds: int, seed: int, classes: np.ndarray | None) -> np.ndarray:
-    """Mark every `n_folds`-th row of each class, in an order hashed from the row numbers.
-
-    A class with fewer rows than folds stays whole in training.
-    """
+def shuffled_splits(n_rows: int, n_folds: int, seed: int, classes: np.ndarray | None) -> Iterator[Split]:
+    """The last fold first. Each takes every `n_folds`-th row of each class, and never a class's only row."""
     # A vector sort and a radix sort: one stable sort of wide keys would hold up Ctrl-C for seconds.
-    rows, n_folds = np.arange(n_rows), min(n_folds, n_rows + 1)
-    order = np.sort(mix(mix(seed, -3), rows) << _ROW_BITS | rows) & ((1 << _ROW_BITS) - 1)
+    order, n_folds = shuffle(n_rows, seed), min(n_folds, n_rows + 1)
     strata = np.zeros(n_rows, np.uint16) if classes is None else classes.astype(np.uint16)
     order, sizes = order[np.argsort(strata[order], kind="stable")], np.bincount(strata)
-    turns = rows - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    is_held_out = np.zeros(n_rows, bool)
-    is_held_out[order[turns % n_folds == n_folds - 1]] = True
-    return is_held_out
+    folds = np.empty(n_rows, np.int64)
+    folds[order] = (np.arange(n_rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)) % n_folds
+    folds[sizes[strata] == 1] = -1
+    return _by_fold(folds, n_folds)
+
+
+def grouped_splits(groups: np.ndarray, n_folds: int, seed: int) -> Iterator[Split]:
+    """Whole groups, shuffled and dealt out in turn."""
+    distinct, of_rows = np.unique(groups, return_inverse=True)
+    n_folds = min(n_folds, len(distinct))
+    return _by_fold(shuffle(len(distinct), seed)[of_rows] % n_folds, n_folds)
+
+
+def later_split(times: np.ndarray, n_folds: int, groups: np.ndarray | None) -> Split:
+    """Hold out the latest of `n_folds` parts. Rows of one time stay together, and a group goes by its first time."""
+    if groups is not None:
+        distinct, of_rows = np.unique(groups, return_inverse=True)
+        firsts = np.full(len(distinct), np.inf)
+        np.minimum.at(firsts, of_rows, times)
+        times = firsts[of_rows]
+    place = len(times) - max(len(times) // n_folds, 1)
+    border = np.partition(times, place)[place]
+    is_later = times >= border if border > times.min() else times > border
+    return Split(np.flatnonzero(~is_later), np.flatnonzero(is_later))
+
+
+def _by_fold(folds: np.ndarray, n_folds: int) -> Iterator[Split]:
+    return (Split(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in reversed(range(n_folds)))

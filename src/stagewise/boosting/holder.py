@@ -22,8 +22,11 @@ class Targets:
     def has_validation(self) -> bool:
         return len(self.y) > self.n_training
 
-    def part(self, rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
+    def part(self, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         return self.y[rows], None if self.weights is None else self.weights[rows]
+
+    def take(self, rows: np.ndarray, n_training: int) -> "Targets":
+        return Targets(*self.part(rows), n_training, None if self.offsets is None else self.offsets[rows])
 
     @property
     def training(self) -> tuple[np.ndarray, np.ndarray | None]:

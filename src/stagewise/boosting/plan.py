@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.boosting.clock import Clock
 from stagewise.boosting.holder import Targets
 from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import Codes
@@ -56,4 +57,5 @@ class Plan:
     n_jobs: int | None = None
     verbose: bool | None = False
     device: str = "cpu"
+    clock: Clock = field(default_factory=Clock)
     tuning: Tuning = field(default_factory=Tuning)

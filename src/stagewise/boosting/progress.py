@@ -13,7 +13,8 @@ class ProgressBar:
     def __init__(self, n_rounds: int, verbose: bool | None) -> None:
         is_watched = "ipykernel" in sys.modules or _is_terminal(sys.stderr)
         delay = 0.0 if verbose else _QUIET_SECONDS if verbose is None and is_watched else float("inf")
-        self._n_rounds, self._due = n_rounds, time.monotonic() + delay
+        self._n_rounds: int | None = n_rounds
+        self._due, self._stage = time.monotonic() + delay, ""
         self._is_transient = not verbose
         self._display: Any = None
 
@@ -24,13 +25,20 @@ class ProgressBar:
         if self._display is not None:
             self._display.stop()
 
+    def begin(self, stage: str, n_rounds: int | None) -> None:
+        """Count afresh, for a stage of the fit that has this many rounds, if that is known."""
+        self._stage, self._n_rounds = f"{stage}  ", n_rounds
+        if self._display is not None:
+            self._display.remove_task(self._task)
+            self._task = self._display.add_task("", total=n_rounds)
+
     def update(self, n_done: int, scores: dict[str, float]) -> None:
         if time.monotonic() < self._due:
             return
         if self._display is None:
             self._start()
         text = "  ".join(f"{name.replace('_', ' ')} {score:.5g}" for name, score in scores.items())
-        self._display.update(self._task, completed=n_done, description=text)
+        self._display.update(self._task, completed=n_done, description=self._stage + text)
 
     def _start(self) -> None:
         from rich import console, progress

@@ -59,6 +59,13 @@ class Codes:
     def n_rows(self) -> int:
         return self.narrow.shape[1]
 
+    def with_numbers(self, bins: Sequence[ColumnBins], codes: Sequence[np.ndarray]) -> "Codes":
+        """With more columns after these."""
+        none, positions = np.zeros(len(bins), bool), len(self.narrow) + np.arange(len(bins))
+        listed = self.listed and replace(self.listed, is_listed=np.append(self.is_listed, none))
+        narrow, is_wide = np.vstack([self.narrow, *codes]), np.append(self.is_wide, none)
+        return Codes((*self.bins, *bins), narrow, self.wide, is_wide, np.append(self.position, positions), listed)
+
     def column(self, index: int) -> np.ndarray:
         return (self.wide if self.is_wide[index] else self.narrow)[self.position[index]]
 

@@ -11,10 +11,10 @@ from numba.core import cgutils
 from stagewise.data.binning import ColumnBins
 from stagewise.data.formulas import Derivation
 from stagewise.data.table import TABLE_DTYPES, SparseColumns, Table
-from stagewise.runtime.intrinsics import copy, count_below, invoke
+from stagewise.runtime.intrinsics import as_bytes, copy, count_below, floats_at, invoke, lesser
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import F64, I64, SpanType, primitive
-from stagewise.runtime.memory import Int32, Span, Struct, UInt16, zeros
+from stagewise.runtime.memory import Int32, Span, Struct, UInt16, address_of_array, zeros
 
 TILE = 256  # rows coded at a time: the cache lines of a C-ordered table then serve the next columns too
 _FAN = 16  # a search compares with every 16th edge at once, then with the 16 edges between two of those
@@ -217,3 +217,20 @@ def _read_sparse_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> N
 def tile_reader(table: Table) -> kernel:
     """The kernel that fills a tile's values from this table."""
     return _read_sparse_tile if isinstance(table.values, SparseColumns) else _read_tile
+
+
+def code_numbers(bins: ColumnBins, values: np.ndarray) -> np.ndarray:
+    """The codes of one array of numbers."""
+    codes = np.empty(len(values), np.uint8)
+    [tile] = make_tiles(make_coder([bins]), Table(len(values), [values]), 1)
+    _code_column.call(tile.address, code_tile.address, address_of_array(codes), len(codes))
+    return codes
+
+
+@kernel
+def _code_column(tile: Tile, code: int, codes_address: int, n_rows: int) -> None:
+    codes, own = as_bytes(floats_at(codes_address, (n_rows + 7) >> 3)), tile.codes
+    for start in range(0, n_rows, TILE):
+        invoke(code, tile, 0, start, lesser(TILE, n_rows - start))
+        for row in range(lesser(TILE, n_rows - start)):
+            codes[start + row] = own[row]

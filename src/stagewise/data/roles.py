@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.data.cells import NUMBER
+from stagewise.data.cells import CATEGORY, DATETIME, DURATION, NUMBER
 from stagewise.data.column import ColumnSchema
 from stagewise.data.schema_format import require
 from stagewise.data.table import on_host
@@ -19,7 +19,11 @@ class Role(NamedTuple):
     is_feature: bool = False  # whether it is learned from as well
 
 
-ROLES = {"offset": Role((NUMBER,))}
+ROLES = {
+    "offset": Role((NUMBER,)),
+    "group": Role((CATEGORY, NUMBER, DATETIME)),
+    "time": Role((DATETIME, NUMBER, DURATION), is_feature=True),
+}
 
 
 def check_roles(roles: Sequence[tuple[str, int]], columns: Sequence[ColumnSchema]) -> None:

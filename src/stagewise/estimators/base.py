@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from stagewise.boosting.clock import Clock
+from stagewise.boosting.folds import Split
 from stagewise.boosting.holder import Targets
+from stagewise.boosting.recipe.fit import Request, fit_automatically
 from stagewise.boosting.stopping import History
 from stagewise.boosting.training import Plan, Problem, Scorer, Watcher, train
 from stagewise.callbacks import StopAtTarget
@@ -18,20 +21,26 @@ from stagewise.data import limits
 from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
+from stagewise.estimators.automatic import chosen_parameters, kept_settings, without_wild_targets
 from stagewise.estimators.domains import check_parameters, is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
-from stagewise.estimators.resolve import choose_step, make_plan, resolve
+from stagewise.estimators.resolve import choose_step, follows_recipe, make_plan, resolve
+from stagewise.estimators.splits import last_split, recipe_splits
 from stagewise.estimators.starts import fit_init, started_from
 from stagewise.estimators.targets import Labelled, as_regression_targets, read_labelled
 from stagewise.estimators.warm_start import Earlier, find_earlier
 from stagewise.losses import Loss
+from stagewise.model.blend import Member
 from stagewise.model.borrowed import as_inputs
 from stagewise.model.model import Model
 
 if TYPE_CHECKING:
     from stagewise.explain.trace import Trace
+
+
+Tables = dict[str, Callable[[], Any]]  # the "training" and any "validation" rows, as the user's own table
 
 
 class BaseGBM(BoostingParameters, TableEstimator):
@@ -49,6 +58,7 @@ class BaseGBM(BoostingParameters, TableEstimator):
     ) -> Self:
         """Learn from the table `X`. `X_val` and `y_val` are scored after every round, and never learned from."""
         check_parameters(self)
+        clock = Clock(self.time_limit)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val must be given together, and sample_weight_val only with them.")
         n_rows, n_val_rows = count_rows(X), 0 if X_val is None else count_rows(X_val)
@@ -80,7 +90,7 @@ class BaseGBM(BoostingParameters, TableEstimator):
             )
             schema = schema.with_roles(dict(vars(self)))
         validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
-        draft._train(schema, loss, Rows(X, table, parts[0]), validation, earlier)
+        draft._train(schema, loss, Rows(X, table, parts[0]), validation, earlier, clock)
         self.__dict__.update(vars(draft))
         return self
 
@@ -101,7 +111,7 @@ class BaseGBM(BoostingParameters, TableEstimator):
         return Rows(X_val, table, labelled)
 
     def _train(
-        self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None, earlier: Earlier | None
+        self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None, earlier: Earlier | None, clock: Clock
     ) -> None:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given = earlier.seeded(given) if earlier else given
@@ -109,20 +119,58 @@ class BaseGBM(BoostingParameters, TableEstimator):
             given["step"] = earlier.params["step"] if earlier else choose_step(loss, training.labelled, given)
         classes = training.labelled.y if is_classifier(self) else None
         self.params_ = resolved = resolve(given, schema, training.table.n_rows, classes, validation is not None)
-        plan = make_plan(given, resolved, schema, loss)
-        problem, tables = make_problem(schema, training, validation, resolved["cv"], plan.seed, is_classifier(self))
+        plan, split = replace(make_plan(given, resolved, schema, loss), clock=clock), None
+        if follows_recipe(given, resolved):
+            self._train_by_recipe(schema, training, validation, plan, given)
+            return
+        if resolved["cv"] is not None:
+            split = last_split(schema, training, resolved["cv"], plan.seed, is_classifier(self))
+        problem, tables = make_problem(schema, training, validation, split)
         if earlier:
             earlier.refuse_changes(given, plan)
             earlier.warn_of_blind_spots(training, plan)
             problem = replace(problem, start=earlier.model, earlier_curves=earlier.curves)
-        problem = self._add_estimators(problem, plan, tables)
-        watcher = self._make_watcher() if self.callbacks else None
-        model, history = train(problem, plan, self._make_scorers(problem.targets, tables), watcher)
-        self._take(
-            model, earlier.with_rates(history.curves(), plan.trees.learning_rate) if earlier else history.curves()
-        )
+        model, curves = self._train_one(problem, plan, tables)
+        if split and is_auto(given["n_estimators"]) and not clock.spent > 0.4:  # the held-out rows are learned too
+            problem, tables = make_problem(schema, training, None, None)
+            plan = replace(plan, n_rounds=len(model.rounds), patience=None)
+            model, _ = train(self._add_estimators(problem, plan, tables), plan)
+        self._take(model, earlier.with_rates(curves, plan.trees.learning_rate) if earlier else curves)
 
-    def _add_estimators(self, problem: Problem, plan: Plan, tables: dict[str, Callable[[], Any]]) -> Problem:
+    def _train_one(self, problem: Problem, plan: Plan, tables: Tables) -> tuple[Model, dict[str, np.ndarray]]:
+        problem, scorers = self._add_estimators(problem, plan, tables), self._make_scorers(problem.targets, tables)
+        model, history = train(problem, plan, scorers, self._make_watcher())
+        return model, history.curves()
+
+    def _train_by_recipe(
+        self, schema: Schema, training: Rows, validation: Rows | None, plan: Plan, given: dict[str, Any]
+    ) -> None:
+        (problem, tables), resolved = make_problem(schema, training, validation, None), self.params_
+        targets, held_out_scorer = problem.targets, None
+        if validation is None:
+            is_given = given["cv"] not in ("auto", None)
+            splits = recipe_splits(schema, training, resolved["cv"], plan.seed, is_classifier(self), is_given)
+        else:
+            splits = [Split(np.arange(targets.n_training), np.arange(targets.n_training, len(targets.y)))]
+        if resolved["scoring"] != "loss":
+            rows = np.concatenate([split.held_out for split in splits])
+            table = training.as_given(rows) if validation is None else validation.as_given()
+            held_out_scorer = self._make_scorer(resolved["scoring"], table, *targets.part(rows))
+        request = Request(
+            splits=splits,
+            given=kept_settings(given),
+            n_members=None if is_auto(given["n_members"]) else int(given["n_members"]),
+            held_out_scorer=held_out_scorer,
+            scorers=self._make_scorers(targets, tables),
+            watcher=self._make_watcher(),
+        )
+        plan = replace(plan, patience=None) if is_auto(given["n_iter_no_change"]) else plan
+        model, curves = fit_automatically(without_wild_targets(problem, plan), plan, request)
+        assert model.blend
+        self.params_ = chosen_parameters(model.blend, resolved, given)
+        self._take(model, curves)
+
+    def _add_estimators(self, problem: Problem, plan: Plan, tables: Tables) -> Problem:
         """What the user's own learner and `init` need."""
         init = problem.start.init_estimator if problem.start else None
         if not (init or is_estimator(self.init) or self.base_learner is not None):
@@ -139,12 +187,14 @@ class BaseGBM(BoostingParameters, TableEstimator):
         self.n_iter_, self.history_ = len(model.rounds), curves
         curve = self.history_.get("validation_score", self.history_.get("validation_loss", ()))
         self.validation_score_ = float(curve[self.n_iter_ - 1]) if len(curve) >= self.n_iter_ else None
+        if model.blend:
+            self.validation_score_ = model.blend.validation_score
         init = model.init.tolist()
         constant = {} if model.init_estimator else {"init": init if len(init) > 1 else init[0]}
         self.params_ = self.params_ | {"loss": model.loss} | constant
         return self
 
-    def _make_scorers(self, targets: Targets, tables: dict[str, Callable[[], Any]]) -> dict[str, Scorer]:
+    def _make_scorers(self, targets: Targets, tables: Tables) -> dict[str, Scorer]:
         """For `scoring`, and for the callbacks that wait for a score."""
         wanted = {"validation_score": ("validation", self.params_["scoring"])}
         for callback in self.callbacks or ():
@@ -155,7 +205,7 @@ class BaseGBM(BoostingParameters, TableEstimator):
         return {
             curve: self._make_scorer(scoring, tables[rows](), *getattr(targets, rows))
             for curve, (rows, scoring) in wanted.items()
-            if scoring != "loss"
+            if scoring != "loss" and rows in tables
         }
 
     def _make_scorer(self, scoring: Any, X_val: Any, y_val: np.ndarray, weights: np.ndarray | None) -> Scorer:
@@ -182,13 +232,13 @@ class BaseGBM(BoostingParameters, TableEstimator):
     def _as_given(self, targets: np.ndarray) -> np.ndarray:
         return targets
 
-    def _make_watcher(self) -> Watcher:
+    def _make_watcher(self) -> Watcher | None:
         def watch(model: Model, history: History) -> bool:
             so_far = copy.copy(self)._take(model, history.curves())
             answers = [callback(so_far.n_iter_, so_far.history_, so_far) for callback in self.callbacks]
             return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
 
-        return watch
+        return watch if self.callbacks else None
 
     def _scores(self, X: Any) -> np.ndarray:
         model = self._fitted()
@@ -205,6 +255,12 @@ class BaseGBM(BoostingParameters, TableEstimator):
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
         model = self._fitted()
         return model.staged_scores(model.schema.read(X, type(self).__name__), self.n_jobs, X)
+
+    @property
+    def members_(self) -> tuple[Member, ...]:
+        """The models that an automatic fit averaged, each with its style, weight, rounds and settings."""
+        blend = self._fitted().blend
+        return blend.members if blend else ()
 
     def trace(self, X: Any, y: Any, sample_weight: Any = None) -> "Trace":
         """What every round did to these rows: their predictions, losses, gradients and updates."""

@@ -49,9 +49,8 @@ class TableEstimator(Explaining, BaseEstimator):
         """The number of the leaf that each row reaches: rows x rounds, and x classes if there are over two."""
         model = self._fitted()
         leaves = model.predictor.leaves(model.schema.read(X, type(self).__name__), self.n_jobs).T
-        return (
-            leaves.reshape(len(leaves), len(model.rounds), len(model.rounds[0])) if len(model.rounds[0]) > 1 else leaves
-        )
+        per_round = len(model.init) // model.rounds[0][0].values.shape[1]
+        return leaves.reshape(len(leaves), leaves.shape[1] // per_round, per_round) if per_round > 1 else leaves
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `stagewise.load` opens without running code. If this fails, an old file stays whole."""

@@ -52,8 +52,11 @@ class BoostingParameters:
     n_estimators: Any = parameter(
         "auto",
         integer(1),
-        "Rounds. An integer trains exactly that many on all rows. Auto: up to 1,000, stopping early; "
-        "100 without early stopping.",
+        "Rounds. An integer trains one model of exactly that many on all rows. Auto: the automatic recipe, which "
+        'also chooses the "auto" values from learning_rate to max_features; 100 rounds without early stopping.',
+    )
+    n_members: Any = parameter(
+        "auto", integer(1, 1000), "Models that the recipe averages. Auto: 1 to 6, fewer for long fits and large tables."
     )
     learning_rate: Any = parameter("auto", POSITIVE, "The share of each tree's step that is taken. Auto: 0.1.")
     step: Any = parameter(
@@ -82,12 +85,12 @@ class BoostingParameters:
         "auto",
         SWITCH,
         "Stop when the validation score stalls, and keep the best round. Auto: only if n_estimators is auto "
-        "and there are X_val or at least 50 rows, not counting classes of under 5.",
+        "and there are X_val or at least 10 rows, not counting classes of one.",
     )
     n_iter_no_change: Any = parameter(
         "auto",
         integer(1) | NOTHING,
-        "Rounds without a better validation score that end the fit. Auto: 20, or None without early stopping.",
+        "Rounds without a better validation score that end the fit. Auto: 20; in the recipe 30, or a tenth of the rounds.",
     )
     scoring: Any = parameter(
         "auto",
@@ -103,8 +106,12 @@ class BoostingParameters:
         | Domain("a scikit-learn splitter", lambda value: hasattr(value, "get_n_splits"))
         | Domain("a list of splits", _is_list_of_pairs)
         | NOTHING,
-        "Without X_val, early stopping validates on the last split. A count gives shuffled folds, stratified "
-        "for a classifier. Auto or None: 5, if rows are held out.",
+        "Without X_val, the recipe validates on every split, and a fit of one model on the last. A count gives "
+        "shuffled folds, stratified for a classifier. Auto or None: as many of 5 folds as hold 2,000 rows, or one "
+        "of 10 from 30,000 rows.",
+    )
+    time_limit: Any = parameter(
+        None, NOTHING | POSITIVE, "Seconds after which the fit ends, with the best model so far. Compiling counts."
     )
     growth: Any = parameter(
         "auto",
@@ -126,7 +133,7 @@ class BoostingParameters:
     min_samples_leaf: Any = parameter(
         "auto",
         integer(1),
-        "Rows in a leaf, whatever their weights. Auto: 20; if n_estimators is auto, min(16, rows / 20).",
+        "Rows in a leaf, whatever their weights. Auto: 20.",
     )
     min_child_weight: Any = parameter("auto", NOT_NEGATIVE, "The least sum of hessians in a leaf. Auto: 0.001.")
     min_split_gain: Any = parameter(
@@ -183,6 +190,12 @@ class BoostingParameters:
     )
     offset_column: Any = parameter(
         None, NOTHING | COLUMN, "A column of X that is added to each row's raw score, and never split on."
+    )
+    group_column: Any = parameter(
+        None, NOTHING | COLUMN, "A column of X whose groups validation keeps together. It is never split on."
+    )
+    time_column: Any = parameter(
+        None, NOTHING | COLUMN, "A column of X by which validation holds out the latest rows. It is also learned from."
     )
     n_jobs: Any = parameter(
         None, NOTHING | NONZERO, "The most threads to use. None or -1: all usable CPUs; -2: all but one."

@@ -17,7 +17,7 @@ from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
 
 _FOLDS, _LEARNING_RATE, _OUTERMOST_ROWS = 5, 0.1, 20
-_FEWEST_ROWS_TO_HOLD_OUT = 50
+_FEWEST_ROWS_TO_HOLD_OUT, _MANY_ROWS, _MOST_ROUNDS = 10, 30_000, 2500
 _CONSTANTS = {
     "learning_rate": _LEARNING_RATE,
     "step": "newton",
@@ -50,9 +50,7 @@ def resolve(
     given = given | {"cv": "auto"} if given["cv"] is None else given
     chooses = is_auto(given["n_estimators"])
     can_validate = (
-        has_validation
-        or not is_auto(given["cv"])
-        or count_foldable(n_rows, _FOLDS, classes) >= _FEWEST_ROWS_TO_HOLD_OUT
+        has_validation or not is_auto(given["cv"]) or count_foldable(n_rows, classes) >= _FEWEST_ROWS_TO_HOLD_OUT
     )
     stops = chooses and can_validate if is_auto(given["early_stopping"]) else bool(given["early_stopping"])
     if has_validation and not is_auto(given["cv"]):
@@ -72,14 +70,15 @@ def resolve(
 
     by_level = given["growth"] in ("depthwise", "symmetric")
     defaults = _CONSTANTS | {
-        "n_estimators": 1000 if stops else 100,
+        "n_estimators": _MOST_ROUNDS if stops else 100,
+        "n_members": 1,
         "early_stopping": stops,
         "n_iter_no_change": 20 if stops else None,
         "scoring": "loss",
-        "cv": _FOLDS if stops and not has_validation else None,
+        "cv": _FOLDS * (1 + (chooses and n_rows >= _MANY_ROWS)) if stops and not has_validation else None,
         "max_leaf_nodes": None if by_level else 31,
         "max_depth": 6 if by_level and is_auto(given["max_leaf_nodes"]) else None,
-        "min_samples_leaf": min(max(n_rows // 20, 1), 16) if chooses else 20,  # 16 is 20 less the held-out fifth
+        "min_samples_leaf": min(max(n_rows // 20, 1), 16) if chooses else 20,
         "categorical_features": [  # an integer would be read as a position
             column.name if isinstance(column.name, str) else position
             for position, column in enumerate(schema)
@@ -90,9 +89,20 @@ def resolve(
     }
     resolved = {name: defaults.get(name, value) if is_auto(value) else value for name, value in given.items()}
     resolved |= {name: given[name] for name in unused}
+    if resolved["n_members"] > 1 and not follows_recipe(given, resolved):
+        raise ValueError(
+            f"n_members={given['n_members']} would be ignored, because this fit trains one model. Members need "
+            'n_estimators="auto" and rows to validate on, without base_learner, dropout, an init estimator or a card.'
+        )
     if not isinstance(given["random_state"], Integral):
         resolved["random_state"] = _draw_seed(given["random_state"])
     return resolved
+
+
+def follows_recipe(given: dict[str, Any], resolved: dict[str, Any]) -> bool:
+    """Whether the fit is the automatic recipe's. Its members are plain sums of trees, grown on the CPU."""
+    is_plain = given["base_learner"] is None and not resolved["dropout"] and not is_estimator(given["init"])
+    return is_auto(given["n_estimators"]) and resolved["early_stopping"] and is_plain and resolved["device"] == "cpu"
 
 
 def choose_step(loss: Loss, labelled: Labelled, given: dict[str, Any]) -> str:

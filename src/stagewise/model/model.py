@@ -12,11 +12,12 @@ from stagewise.data.derived import Derived, source_columns
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
 from stagewise.losses import Loss
+from stagewise.model.blend import Blend
 from stagewise.model.borrowed import InitEstimator, Learner, as_inputs
 from stagewise.model.dropout import NO_DROP, Drop, final_weights, scaled
 from stagewise.model.predictor import Predictor
 from stagewise.runtime.lazy import cached_property
-from stagewise.trees.tree import Tree
+from stagewise.trees.tree import Tree, join_splits
 
 _STAGED_LEAVES = 1 << 24  # held at a time by `staged_scores`
 
@@ -40,6 +41,7 @@ class Model:
     drops: tuple[Drop, ...] = ()  # by round, under DART. The trees hold their final values.
     init_estimator: InitEstimator | None = None
     learners: tuple[tuple[Learner, ...], ...] = ()  # by round and output; there are then no bins, and rounds are empty
+    blend: Blend | None = None  # the members of an automatic fit
 
     def __reduce__(self) -> tuple[Any, ...]:
         from stagewise.model.file.stored_model import reduce_model  # which imports this module
@@ -137,14 +139,15 @@ class Model:
                 factors[list(drop.rounds)] *= drop.factor
             yield Change(change.added * factors[index], drop, left_out)
 
+    def feature_gains(self) -> np.ndarray:
+        splits = join_splits(self.trees)
+        return np.bincount(splits["feature"], splits["gain"], len(self.bins))
+
     def gain_shares(self) -> np.ndarray:
         """Each column's share of the gain of all splits; zeros if there is none. A cross's is shared out."""
         if self.learners:
             raise AttributeError("feature_importances_ needs trees, but this model was fitted with a base_learner.")
-        gains = np.zeros(len(self.bins))
-        for tree in self.trees:
-            np.add.at(gains, tree.splits["feature"], tree.splits["gain"])
-        shares = np.zeros(len(self.schema))
+        gains, shares = self.feature_gains(), np.zeros(len(self.schema))
         for gain, columns in zip(gains.tolist(), source_columns(len(shares), self.derived), strict=True):
             for column in columns:
                 shares[column] += gain / len(columns)

@@ -249,6 +249,22 @@ def _take_slot(growth: Growth) -> int:
 
 
 @inline
+def _leaf_step(growth: Growth, index: int, output: int) -> float:
+    """Under `parent_rows`, each split on the way to the leaf counts for less the fewer rows it had."""
+    shrunk, passed_on, parent_rows = 0.0, 0.0, growth.rules.parent_rows
+    while True:
+        node = growth.nodes[index]
+        step = _step_and_score(growth, index, output, node)[0]
+        if not parent_rows:
+            return step
+        kept = 1.0 if node.parent == NONE else 1.0 / (1.0 + parent_rows / growth.nodes[node.parent].n_rows)
+        shrunk += step * (kept - passed_on)
+        if node.parent == NONE:
+            return shrunk
+        index, passed_on = node.parent, kept
+
+
+@inline
 def write_tree(growth: Growth) -> None:
     rules, growth.n_levels = growth.rules, 0
     for place in range(growth.n_splits):
@@ -262,6 +278,6 @@ def write_tree(growth: Growth) -> None:
         index = growth.leaf_nodes[leaf]
         growth.leaf_rows[leaf] = growth.nodes[index].n_rows
         for output in range(rules.n_outputs):
-            step = _step_and_score(growth, index, output, growth.nodes[index])[0]
+            step = _leaf_step(growth, index, output)
             step = lesser(greater(step, -rules.step_limit), rules.step_limit)
             growth.values[leaf * rules.n_outputs + output] = step * rules.learning_rate

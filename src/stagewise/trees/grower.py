@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stagewise.runtime.hashing import mix
+from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.runtime.memory import zeros
 from stagewise.trees.features import choose_features, draw_features, sample_round_features
 from stagewise.trees.gain import rounder_for
@@ -33,6 +33,8 @@ class TreeSettings:
     monotonic_cst: tuple[int, ...] | None = None  # by feature
     interaction_cst: tuple[tuple[int, ...], ...] | None = None
     step_limit: float = np.inf
+    random_cuts: float = 0.0  # the share of the nodes that try one random cut of each feature
+    parent_rows: float = 0.0  # shrinks leaves toward their parents; see `Rules`
     n_outputs: int = 1
     unit_hessians: bool = False  # every row's is 1: gradients then leave room for the count, so that cells pack
     shared_hessians: bool = False  # a row's is the same for all the outputs
@@ -175,4 +177,6 @@ def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:
         centres_cuts=settings.centres_cuts,
         random_ties=settings.random_ties,
         redraws_features=settings.redraws_features,
+        random_cuts_below=round(settings.random_cuts * HASH_RANGE),
+        parent_rows=settings.parent_rows,
     )

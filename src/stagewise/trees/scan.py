@@ -243,6 +243,9 @@ def offer_best_cut(search: Search, min_rows: int) -> int:
     if first >= stop:
         return 0
     rules, cells, n_cells = search.growth.rules, search.cells, search.n_cells
+    if rules.random_cuts_below and mix(search.node.key, 0) < rules.random_cuts_below:
+        first += (mix(search.node.key, -1 - search.feature) * (stop - first)) >> 32
+        stop = first + 1
     words, count_bits = as_integers(cells), rules.count_bits
     n_rows, zero_rows = count_of(words[2 * n_cells - 1], count_bits), count_of(words[1], count_bits)
     rank, candidate = invoke(search.best_cut, search, first, stop), search.candidates[search.answer]

@@ -39,6 +39,9 @@ class Rules(Struct):
     centres_cuts: bool
     random_ties: bool
     redraws_features: bool
+    # For the automatic recipe.
+    random_cuts_below: int  # a node whose hash is below this tries one random cut of each feature
+    parent_rows: float  # the step from a node of this many rows to its child counts half
 
 
 class Split(Struct):

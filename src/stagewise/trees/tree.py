@@ -1,5 +1,6 @@
 """The one tree format."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,3 +25,8 @@ class Tree(NamedTuple):
     values: np.ndarray  # leaves x outputs, with the learning rate applied
     leaf_rows: np.ndarray
     first_output: int
+
+
+def join_splits(trees: Iterable[Tree]) -> np.ndarray:
+    """A copy of all their splits in turn. Joining bytes is far quicker than joining arrays with named fields."""
+    return np.frombuffer(bytearray().join(tree.splits.tobytes() for tree in trees), SPLIT)

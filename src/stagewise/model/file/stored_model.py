@@ -19,6 +19,7 @@ from stagewise.losses import Loss
 from stagewise.model.borrowed import InitEstimator
 from stagewise.model.dropout import Drop, final_weights
 from stagewise.model.file.envelope import pack, read_fields, reporting_damage, require, require_known, unpack
+from stagewise.model.file.stored_blend import blend_from_stored, blend_to_stored
 from stagewise.model.file.stored_features import count_derived, derived_from_stored, derived_to_stored
 from stagewise.model.model import Model
 from stagewise.trees.tree import SPLIT, Tree
@@ -26,6 +27,7 @@ from stagewise.trees.tree import SPLIT, Tree
 _MOST_SPLITS = 2**30  # the predictor numbers their sides with int32
 _LARGEST_GAIN = 1e298  # so that their sum is finite; only a fit that has diverged comes near it
 _SPLIT_COUNTS = ("leaf", "feature", "cut", "n_levels", "zero_left")
+_MODEL_FIELDS = ("schema", "bins", "members", "derived", "blend")
 _TREE_FIELDS = ("outputs_per_tree", "n_splits", *_SPLIT_COUNTS, "gain", "levels", "values", "leaf_rows")
 
 
@@ -37,12 +39,13 @@ def model_to_stored(model: Model) -> dict[str, Any]:
     member = {"init": model.init, "trees": _trees_to_stored(model.trees)}
     member |= {"drops": _drops_to_stored(model.drops)} if model.drops else {}
     stored = {"schema": model.schema.to_dict(), "bins": _bins_to_stored(model.bins), "members": [member]}
+    stored |= {"blend": blend_to_stored(model.blend)} if model.blend else {}
     return stored | ({"derived": derived_to_stored(model.derived)} if model.derived else {})
 
 
 def model_from_stored(stored: Any, loss: Any) -> Model:
-    stored = {"derived": derived_to_stored(())} | stored
-    stored_schema, stored_bins, members, derived = read_fields(stored, ["schema", "bins", "members", "derived"])
+    stored = {"derived": derived_to_stored(()), "blend": None} | stored
+    stored_schema, stored_bins, members, derived, blend = read_fields(stored, _MODEL_FIELDS)
     require(isinstance(members, list) and members, "it has no members")
     require_known(len(members) == 1, "a model of several members")
     init, stored_trees, drops = read_fields({"drops": None} | members[0], ["init", "trees", "drops"])
@@ -55,7 +58,11 @@ def model_from_stored(stored: Any, loss: Any) -> Model:
     rounds = _rounds_from_stored(stored_trees, bins, init)
     require(len(init) == 1 or "offset" not in dict(schema.roles), "several outputs have one offset")
     drops = () if drops is None else _drops_from_stored(drops, rounds)
-    return Model(schema, bins, loss, init, rounds, derived_from_stored(derived, bins), drops)
+    if blend is not None:
+        require(not drops, "a blend has dropped rounds")
+        blend = blend_from_stored(blend, len(rounds))
+        rounds = blend.regroup(rounds)
+    return Model(schema, bins, loss, init, rounds, derived_from_stored(derived, bins), drops, blend=blend)
 
 
 def reduce_model(model: Model) -> tuple[Any, ...]:

@@ -1,0 +1,158 @@
+"""The rows of one automatic fit, binned once; and each run's problem, with the derived features that it asks for."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stagewise.boosting.folds import Split
+from stagewise.boosting.plan import Plan, Problem
+from stagewise.boosting.preparation import code_tables
+from stagewise.boosting.recipe.statistics import N_INNER_FOLDS, Coded, GroupedRows, Groups
+from stagewise.boosting.run import first_constant
+from stagewise.data.binning import number_bins, sample_rows
+from stagewise.data.cells import DATETIME
+from stagewise.data.coding import code_numbers
+from stagewise.data.derived import (
+    CALENDAR_PARTS,
+    MOST_KEYS,
+    OPERATIONS,
+    Arithmetic,
+    CalendarPart,
+    calendar_part,
+    combine,
+    radix_of,
+)
+from stagewise.runtime.hashing import mix
+from stagewise.runtime.team import Team
+
+_MANY_LEVELS = 17  # sets of fewer levels are found well enough by the trees
+_MOST_EFFECTS = 8  # for a grouping: one for each of the largest classes
+
+
+class Crosses(NamedTuple):
+    arithmetic: tuple[Arithmetic, ...] = ()
+    groupings: tuple[tuple[int, ...], ...] = ()
+
+
+class FeatureBank:
+    """Row numbers run through the training table and then through any validation table."""
+
+    def __init__(self, problem: Problem, plan: Plan, team: Team) -> None:
+        self.problem, self.plan, self.n_training = problem, plan, problem.targets.n_training
+        schema, least = problem.schema, plan.trees.min_level_rows(self.n_training)
+        self.codes = code_tables(schema, problem.tables, plan.max_bins, least, team)
+        self._formulas: dict[Arithmetic | CalendarPart, Coded] = {}
+        self._groups: dict[tuple[int, ...], Groups] = {}
+        # A monotone column gets no derived features, which would not keep its order.
+        directions = plan.trees.monotonic_cst or [0] * len(schema)
+        self.sources = [index for index in schema.features if not directions[index]]
+        self._wide = [(index,) for index in self.sources if len(schema.columns[index].labels) >= _MANY_LEVELS]
+        dates = [index for index in self.sources if schema.columns[index].kind == DATETIME]
+        parts = [CalendarPart(part, (index,)) for index in dates for part in CALENDAR_PARTS]
+        self._calendar = [part for part in parts if len(self._code_formula(part).bins.table)]
+
+    def column(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        columns = [table.column(index) for table in self.problem.tables]
+        return (np.concatenate(columns) if len(columns) > 1 else columns[0])[rows].astype(np.float64)
+
+    def digits(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """A column's part in the keys of a `Grouping`."""
+        bins, values = self.codes.bins[index], self.column(index, rows)
+        return (values if bins.is_category else code_numbers(bins, values)).astype(np.int64)
+
+    def may_cross(self, columns: Sequence[int]) -> bool:
+        groups = self.plan.trees.interaction_cst
+        fits_a_group = groups is None or any(set(columns) <= set(group) for group in groups)
+        return fits_a_group and math.prod(radix_of(self.codes.bins[index]) for index in columns) <= MOST_KEYS
+
+    def evaluate(self, formula: Arithmetic | CalendarPart, columns: Sequence[np.ndarray]) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            if isinstance(formula, CalendarPart):
+                return calendar_part(CALENDAR_PARTS.index(formula.part), *columns)
+            return combine(OPERATIONS.index(formula.operation), columns[0], columns[1], formula.weight)
+
+    def derive(self, split: Split, crosses: Crosses, seed: int) -> list[Coded]:
+        """The derived features of a run. No statistic knows of the rows that it holds out."""
+        rows = np.concatenate(split)
+        formulas = map(self._code_formula, [*self._calendar, *crosses.arithmetic])
+        derived = [each._replace(codes=each.codes[rows]) for each in formulas]
+        if groupings := [*self._wide, *crosses.groupings]:
+            inner_folds, slopes = self._inner_folds(split.fitted, seed), self._first_slopes(split.fitted)
+        for columns in groupings:
+            grouped = GroupedRows(self._find_groups(columns), rows, inner_folds, self.plan.max_bins)
+            derived += [grouped.count(), *(grouped.effect(*each) for each in slopes)]
+        return [each for each in derived if len(each.bins.table)]
+
+    def pose(self, split: Split, plan: Plan, derived: Sequence[Coded]) -> tuple[Problem, Plan]:
+        """A run's problem; and its plan, with the constraints extended to the derived features."""
+        rows, features = np.concatenate(split), tuple(each.feature for each in derived)
+        codes = self.codes.take(rows).with_numbers([each.bins for each in derived], [each.codes for each in derived])
+        directions, groups, first = plan.trees.monotonic_cst, plan.trees.interaction_cst, len(self.problem.schema)
+        trees = replace(
+            plan.trees,
+            monotonic_cst=directions and directions + (0,) * len(features),
+            interaction_cst=groups
+            and tuple(
+                (*group, *(index for index, each in enumerate(features, first) if set(each.columns) <= set(group)))
+                for group in groups
+            ),
+        )
+        targets = self.problem.targets.take(rows, len(split.fitted))
+        return replace(self.problem, targets=targets, codes=codes, derived=features), replace(plan, trees=trees)
+
+    def _code_formula(self, formula: Arithmetic | CalendarPart) -> Coded:
+        if formula not in self._formulas:
+            values = self.evaluate(formula, list(map(self.column, formula.columns)))
+            sample = np.sort(values[: self.n_training][sample_rows(self.n_training)])
+            bins = number_bins(sample, self.plan.max_bins)[0]
+            self._formulas.setdefault(formula, Coded(formula, bins, code_numbers(bins, values)))
+        return self._formulas[formula]
+
+    def _find_groups(self, columns: tuple[int, ...]) -> Groups:
+        if columns not in self._groups:
+            keys = np.zeros(self.codes.n_rows, np.int64)
+            for index in columns:
+                keys = keys * radix_of(self.codes.bins[index]) + self.digits(index)
+            self._groups.setdefault(columns, Groups.find(columns, keys, self.n_training))
+        return self._groups[columns]
+
+    def _inner_folds(self, fitted: np.ndarray, seed: int) -> np.ndarray:
+        """They part the rows as validation does, or the trees would trust a statistic more than new rows allow."""
+        roles = dict(self.problem.schema.roles)
+        if "group" in roles:
+            return mix(seed, np.unique(self.column(roles["group"], fitted), return_inverse=True)[1]) % N_INNER_FOLDS
+        if "time" in roles:
+            times = self.column(roles["time"], fitted)
+            return np.searchsorted(np.sort(times), times) * N_INNER_FOLDS // len(times)
+        return mix(seed, fitted) % N_INNER_FOLDS
+
+    def start_scores(self, split: Split) -> np.ndarray:
+        """Those of the split's rows before the first round, rows x outputs."""
+        targets = self.problem.targets.take(np.concatenate(split), len(split.fitted))
+        init = first_constant(replace(self.problem, targets=targets), self.plan)
+        return np.broadcast_to(
+            init + (0.0 if targets.offsets is None else targets.offsets), (len(targets.y), len(init))
+        )
+
+    def slopes(self, rows: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows' weighted negative gradients and curvatures, as outputs x rows."""
+        loss, (y, weights) = self.plan.loss, self.problem.targets.part(rows)
+        _, gradients, curvatures = loss.terms(y, scores if loss.n_outputs > 1 else scores[:, 0])
+        curvatures = np.broadcast_to(curvatures if self.plan.step == "newton" else 1.0, gradients.shape)
+        pulls, masses = (
+            each.reshape(len(y), -1).T * (factor * (1.0 if weights is None else weights))
+            for each, factor in zip((-gradients, curvatures), loss.newton_factors, strict=True)
+        )
+        return pulls, masses
+
+    def _first_slopes(self, fitted: np.ndarray) -> list[tuple[str, np.ndarray, np.ndarray]]:
+        pulls, masses = self.slopes(fitted, self.start_scores(Split(fitted, fitted[:0])))
+        outputs = np.sort(np.argsort(-masses.sum(axis=1), kind="stable")[:_MOST_EFFECTS]).tolist()
+        return [
+            ("effect" if len(pulls) == 1 else f"effect on output {output}", pulls[output], masses[output])
+            for output in outputs
+            if masses[output].any()
+        ]

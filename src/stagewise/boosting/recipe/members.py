@@ -1,0 +1,58 @@
+"""The members: how many each style gets, and for how long they train."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stagewise.boosting.plan import Plan
+from stagewise.boosting.recipe.styles import describe_settings
+from stagewise.boosting.recipe.trials import Trial
+from stagewise.model.blend import Member
+
+_ROUNDS_IN_ALL, _FEWEST_MEMBERS, _MOST_MEMBERS = 2400, 2, 6
+_MEMBER_SCORES = 1_200_000  # rows x outputs x members, beyond which members are cut down to one
+_MOST_LEAVES = 900_000  # which keeps the file under 25 MB
+_SMOOTH_ROUNDS, _MOST_SLOWING = 250, 2.5  # a style that ends sooner is refitted at a lower rate
+_MOST_GROWTH = 1.5
+
+
+class Entry(NamedTuple):
+    """A member to be trained."""
+
+    trial: Trial
+    plan: Plan
+    weight: float
+
+    @property
+    def member(self) -> Member:
+        return Member(self.trial.style.name, self.weight, self.plan.n_rounds, describe_settings(self.plan))
+
+
+def refit_plan(trial: Trial, growth: float, given: Collection[str]) -> Plan:
+    """`growth` is that of the rows, which bear as many more rounds."""
+    slowing = 1.0 if "learning_rate" in given else min(max(_SMOOTH_ROUNDS / trial.n_rounds, 1.0), _MOST_SLOWING)
+    trees = replace(trial.plan.trees, learning_rate=trial.plan.trees.learning_rate / slowing)
+    return replace(trial.plan, trees=trees, n_rounds=round(trial.n_rounds * slowing * min(growth, _MOST_GROWTH)))
+
+
+def count_members(trials: Sequence[Trial], plans: Sequence[Plan], shares: np.ndarray, n_rows: int) -> int:
+    """Averaging gains most where members are short, and that is where it is cheap."""
+    n_rounds = np.array([plan.n_rounds for plan in plans])
+    leaves = np.array(
+        [np.mean([sum(len(t.values) for t in trees) for trees in each.models[0].rounds]) for each in trials]
+    )
+    wanted = min(max(round(_ROUNDS_IN_ALL / (shares * n_rounds).sum()), _FEWEST_MEMBERS), _MOST_MEMBERS)
+    affordable = min(
+        _MEMBER_SCORES / (n_rows * plans[0].loss.n_outputs), _MOST_LEAVES / (shares * n_rounds * leaves).sum()
+    )
+    return max(min(wanted, int(affordable)), 1)
+
+
+def apportion(shares: np.ndarray, n_members: int) -> np.ndarray:
+    """Members for each style, by Sainte-Laguë's rule."""
+    counts = np.zeros(len(shares), np.int64)
+    for _ in range(n_members):
+        counts[np.argmax(shares / (2 * counts + 1))] += 1
+    return counts

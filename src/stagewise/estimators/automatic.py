@@ -1,0 +1,59 @@
+"""Between an estimator's parameters and the automatic recipe."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stagewise.boosting.plan import Plan, Problem
+from stagewise.estimators.domains import is_auto
+from stagewise.losses import SquaredError
+from stagewise.model.blend import Blend
+
+_FEWEST_ROWS_TO_CLIP, _MOST_CLIPPED, _CLIPPED_SHARE = 100, 3, 0.99
+_CALLER_OF_FIT = 5  # as a stack level
+
+
+def kept_settings(given: dict[str, Any]) -> set[str]:
+    """What the user has set, and what follows from that."""
+    kept = {name for name, value in given.items() if not is_auto(value)}
+    if given["growth"] in ("depthwise", "symmetric") or "max_depth" in kept:
+        kept.add("max_leaf_nodes")
+    if given["sampling"] in ("goss", "mvs"):
+        kept.add("subsample")
+    return kept
+
+
+def chosen_parameters(blend: Blend, resolved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Where the members differ, the values are those of the style that has the most weight."""
+    members = blend.members
+    leading = max(members, key=lambda one: sum(each.weight for each in members if each.style == one.style))
+    chosen = {name: value for name, value in leading.settings.items() if name in given and is_auto(given[name])}
+    counts = {"n_estimators": max(member.n_rounds for member in members), "n_members": len(members)}
+    patience = {"n_iter_no_change": 30} if is_auto(given["n_iter_no_change"]) else {}
+    return resolved | chosen | counts | patience
+
+
+def without_wild_targets(problem: Problem, plan: Plan) -> Problem:
+    """Pull in up to three targets that hold nearly all the squared error: no validation could judge by so few."""
+    targets = problem.targets
+    y, weights = targets.training
+    if type(plan.loss) is not SquaredError or len(y) < _FEWEST_ROWS_TO_CLIP or targets.offsets is not None:
+        return problem
+    errors = (y - np.median(y)) ** 2 * (1.0 if weights is None else weights)
+    order = np.argpartition(errors, range(-_MOST_CLIPPED, 0))
+    for n_wild in range(1, _MOST_CLIPPED + 1):
+        wild, others = order[-n_wild:], order[:-n_wild]
+        if 0 < errors[others].sum() < (1 - _CLIPPED_SHARE) * errors[wild].min():
+            clipped = targets.y.copy()
+            clipped[wild] = np.clip(y[wild], y[others].min(), y[others].max())
+            if (clipped == targets.y).all():
+                break
+            warnings.warn(
+                f"y holds {y[wild].tolist()}, which outweighs all the other rows a hundred times, so it was learned "
+                f"as {clipped[wild].tolist()}. To learn it as it is, give n_estimators a number.",
+                stacklevel=_CALLER_OF_FIT,
+            )
+            return replace(problem, targets=replace(targets, y=clipped))
+    return problem

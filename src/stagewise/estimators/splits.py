@@ -1,0 +1,107 @@
+"""Which rows validation holds out."""
+
+import itertools
+import math
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from stagewise.boosting.folds import Split, grouped_splits, later_split, shuffled_splits
+from stagewise.data.schema import Schema, count_rows
+from stagewise.data.table import MISSING
+from stagewise.estimators.problem import Rows
+
+_ENOUGH_HELD_OUT = 2000  # rows: the recipe takes folds until it has so many
+_CALLER_OF_FIT = 6  # as a stack level
+
+
+def last_split(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool) -> Split:
+    splits = _splits(schema, training, cv, seed, stratified)
+    last = next(splits, None) if isinstance(cv, Integral) else next(iter(deque(splits, maxlen=1)), None)
+    return _checked([last] if last else [], "The last split of cv", training, stratified)[0]
+
+
+def recipe_splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool, is_given: bool) -> list[Split]:
+    """All those of a given `cv`; otherwise as many of the folds as it takes to judge by."""
+    splits = _splits(schema, training, cv, seed, stratified)
+    if not is_given:
+        splits = itertools.islice(splits, math.ceil(_ENOUGH_HELD_OUT * cv / training.table.n_rows))
+    kept = [split for split in splits if len(split.held_out) or not isinstance(cv, Integral)]
+    return _checked(kept, "A split of cv", training, False)
+
+
+def _splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool) -> Iterator[Split]:
+    y, groups, times = training.labelled.y, _groups(schema, training), schema.role_values("time", training.table)
+    if not isinstance(cv, Integral):
+        return _given_splits(training, cv, groups, times)
+    if times is not None:
+        return iter([later_split(times, int(cv), groups)])
+    if groups is not None:
+        return grouped_splits(groups, int(cv), seed)
+    return shuffled_splits(len(y), int(cv), seed, y if stratified else None)
+
+
+def _groups(schema: Schema, training: Rows) -> np.ndarray | None:
+    groups = schema.role_values("group", training.table)
+    if groups is not None:
+        column = schema.columns[dict(schema.roles)["group"]]
+        if column.is_category and (n_missing := np.count_nonzero(groups == MISSING)):
+            raise ValueError(f"group_column {column.name!r} is missing in {n_missing:,} rows. Each needs a value.")
+    return groups
+
+
+def _given_splits(training: Rows, cv: Any, groups: np.ndarray | None, times: np.ndarray | None) -> Iterator[Split]:
+    """A splitter sees the rows that have weight, in order of time if they have one."""
+    from sklearn.model_selection import PredefinedSplit, check_cv
+
+    y, kept = training.labelled.y, training.labelled.rows
+    # Ready-made splits number the rows as the user gave them.
+    is_ready_made = isinstance(cv, list | tuple | PredefinedSplit)
+    order = None if times is None or is_ready_made else np.argsort(times, kind="stable")
+    numbers = np.arange(count_rows(training.X) if is_ready_made else len(y)) if order is None else order
+    labels = (y, groups) if order is None else (y[order], None if groups is None else groups[order])
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")  # the check below says what matters
+            splits = [
+                Split(*(numbers[np.asarray(rows)] for rows in pair))
+                for pair in check_cv(cv).split(training.as_given(order), *labels)
+            ]
+    except ValueError as error:
+        advice = " Name the groups with group_column." * ("groups" in str(error) and groups is None)
+        raise ValueError(f"cv={cv!r} cannot split these rows. {error}{advice}") from None
+    except IndexError as error:
+        raise ValueError(f"A split of cv does not pick rows of X: {error}.") from None
+    for split in splits:
+        if is_ready_made and kept is not None:
+            split = Split(*(np.flatnonzero(np.isin(kept, rows)) for rows in split))
+        if groups is not None and np.isin(groups[split.held_out], groups[split.fitted]).any():
+            raise ValueError("cv puts rows of one group of group_column on both sides of a split. Use GroupKFold.")
+        if times is not None and times[split.held_out].min(initial=np.inf) < times[split.fitted].max(initial=-np.inf):
+            raise ValueError("cv validates on rows before the latest that it trains on, by time_column. Use a count.")
+        yield split
+
+
+def _checked(splits: list[Split], subject: str, training: Rows, wants_every_class: bool) -> list[Split]:
+    y, nothing = training.labelled.y, np.empty(0, np.intp)
+    for fitted, held_out in splits or [Split(np.arange(len(y)), nothing)]:
+        is_fitted = np.zeros(len(y), bool)
+        is_fitted[fitted] = True
+        if n_shared := np.count_nonzero(is_fitted[held_out]):
+            raise ValueError(f"{subject} validates on {n_shared:,} rows that it also trains on. Keep the two apart.")
+        if not len(fitted) or not len(held_out):
+            raise ValueError(
+                f"{subject} leaves {len(fitted)} rows to train on and {len(held_out)} to validate on. "
+                "Give more rows or X_val, or set early_stopping=False."
+            )
+        if wants_every_class and (n_unlearned := np.count_nonzero(~np.isin(y[held_out], y[fitted]))):
+            warnings.warn(
+                f"{subject} holds out every row of a class ({n_unlearned:,} in all), which is thus never "
+                "learned. Give cv a count or a stratified splitter.",
+                stacklevel=_CALLER_OF_FIT,
+            )
+    return splits
