@@ -7,7 +7,7 @@ from sklearn import metrics, model_selection
 from support import CONTAINERS, assert_same_fit, classes_of, fingerprint, mixed_table, numeric_table, random_weights
 
 from stagewise import GBMClassifier, GBMRegressor
-from stagewise.boosting.folds import last_fold
+from stagewise.boosting.folds import shuffled_splits
 
 X, y = numeric_table(400)
 X_val, y_val = numeric_table(300, seed=1)
@@ -92,10 +92,10 @@ def test_ready_made_splits_number_the_rows_as_given():
 
 def test_a_count_of_folds_is_shuffled_stratified_and_seeded():
     classes = np.repeat([0, 1, 2], [400, 40, 3])
-    held_out = last_fold(len(classes), 4, 0, classes)
+    held_out = next(shuffled_splits(len(classes), 4, 0, classes)).held_out
     assert np.bincount(classes[held_out], minlength=3).tolist() == [100, 10, 0]
-    assert 30 < held_out[:200].sum() < 70
-    assert (held_out != last_fold(len(classes), 4, 1, classes)).any()
+    assert 30 < np.count_nonzero(held_out < 200) < 70
+    assert (held_out != next(shuffled_splits(len(classes), 4, 1, classes)).held_out).any()
     assert GBMRegressor(cv=4).fit(X, y)._model.trees[0].leaf_rows.sum() == 300
 
 

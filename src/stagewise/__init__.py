@@ -1,6 +1,7 @@
 """Stagewise: fast gradient boosting for real tables."""
 
-from stagewise import losses
+from stagewise import callbacks, losses
+from stagewise.callbacks import StopAtTarget
 from stagewise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from stagewise.estimators.classifier import GBMClassifier
 from stagewise.estimators.deepboost import DeepBoostClassifier
@@ -18,6 +19,8 @@ __all__ = [
     "GBMClassifier",
     "GBMRegressor",
     "ModelFileError",
+    "StopAtTarget",
+    "callbacks",
     "load",
     "losses",
 ]

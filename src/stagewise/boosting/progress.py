@@ -17,6 +17,7 @@ class ProgressBar:
         self._due, self._stage = time.monotonic() + delay, ""
         self._is_transient = not verbose
         self._display: Any = None
+        self._task: Any = None
 
     def __enter__(self) -> Self:
         return self

@@ -21,7 +21,7 @@ _DAY_SECONDS = 86_400.0
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """`left + weight * right`, `left * right` or `left / right` in float64, where -0.0 counts as 0.0. A NaN is a gap."""
+    """`left + weight * right`, `left * right` or `left / right` in float64, with -0.0 as 0.0. A NaN is a gap."""
 
     operation: str
     columns: tuple[int, int]

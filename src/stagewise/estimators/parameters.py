@@ -90,7 +90,8 @@ class BoostingParameters:
     n_iter_no_change: Any = parameter(
         "auto",
         integer(1) | NOTHING,
-        "Rounds without a better validation score that end the fit. Auto: 20; in the recipe 30, or a tenth of the rounds.",
+        "Rounds without a better validation score that end the fit. Auto: 20; in the recipe "
+        "30, or a tenth of the rounds.",
     )
     scoring: Any = parameter(
         "auto",

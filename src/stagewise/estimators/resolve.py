@@ -89,7 +89,7 @@ def resolve(
     }
     resolved = {name: defaults.get(name, value) if is_auto(value) else value for name, value in given.items()}
     resolved |= {name: given[name] for name in unused}
-    if resolved["n_members"] > 1 and not follows_recipe(given, resolved):
+    if resolved["n_members"] != 1 and not follows_recipe(given, resolved):
         raise ValueError(
             f"n_members={given['n_members']} would be ignored, because this fit trains one model. Members need "
             'n_estimators="auto" and rows to validate on, without base_learner, dropout, an init estimator or a card.'

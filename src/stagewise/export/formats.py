@@ -11,8 +11,8 @@ from stagewise.export.lightgbm_text import to_lightgbm_text
 from stagewise.model.model import Model
 from stagewise.runtime.files import write_atomically
 
-_WRITTEN_FIELDS = {"schema", "bins", "loss", "init", "rounds", "derived", "drops"}  # DART's trees are already scaled
-_WRITTEN_ROLES = {"offset"}
+_WRITTEN_FIELDS = {"schema", "bins", "loss", "init", "rounds", "derived", "drops", "blend"}  # trees hold their weights
+_WRITTEN_ROLES = {"offset", "group", "time"}
 
 
 def export_model(model: Model, path: str | os.PathLike[str], classes: np.ndarray | None = None) -> None:

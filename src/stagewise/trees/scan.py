@@ -31,7 +31,7 @@ from stagewise.trees.gain import (
     to_float,
     unsplit_score,
 )
-from stagewise.trees.state import Growth, Node, Split
+from stagewise.trees.state import NONE, Growth, Node, Split
 
 _PREFETCH_BYTES = 4096
 _MARGIN = 1e-6  # far more than the two forms of the score can differ by, so the first pass never changes a split
@@ -236,16 +236,32 @@ def _code_of(search: Search, cut: int) -> int:
     return (cut + following) >> 1
 
 
+@inline
+def _draw_cut(search: Search, first: int, stop: int) -> tuple[int, int, int]:
+    """A run of one cut, and its code. Codes are drawn, not cells, so it does not matter whether those are compact."""
+    while first < stop and search.cells[stop - 1][1] == search.cells[search.n_cells - 1][1]:
+        stop -= 1  # these leave only the gaps on the right, which cut 0 offers too
+    if first >= stop:
+        return first, stop, NONE
+    draw, in_use = mix(search.node.key, -1 - search.feature), search.codes_in_use
+    if not search.is_compact:
+        first += (draw * (stop - first)) >> 32
+        return first, first + 1, first
+    code = in_use[first] + ((draw * (in_use[stop] - in_use[first])) >> 32)
+    while in_use[first + 1] <= code:
+        first += 1
+    return first, first + 1, code
+
+
 @kernel
 def offer_best_cut(search: Search, min_rows: int) -> int:
     """Scan `search.cells`. If their best cut beats the node's candidate, make it the candidate and return 1."""
     first, stop = allowed_cuts(search, min_rows)
+    rules, cells, n_cells, drawn = search.growth.rules, search.cells, search.n_cells, NONE
+    if first < stop and rules.random_cuts_below and mix(search.node.key, 0) < rules.random_cuts_below:
+        first, stop, drawn = _draw_cut(search, first, stop)
     if first >= stop:
         return 0
-    rules, cells, n_cells = search.growth.rules, search.cells, search.n_cells
-    if rules.random_cuts_below and mix(search.node.key, 0) < rules.random_cuts_below:
-        first += (mix(search.node.key, -1 - search.feature) * (stop - first)) >> 32
-        stop = first + 1
     words, count_bits = as_integers(cells), rules.count_bits
     n_rows, zero_rows = count_of(words[2 * n_cells - 1], count_bits), count_of(words[1], count_bits)
     rank, candidate = invoke(search.best_cut, search, first, stop), search.candidates[search.answer]
@@ -260,7 +276,7 @@ def offer_best_cut(search: Search, min_rows: int) -> int:
     candidate.score, candidate.feature, candidate.cut, candidate.n_levels = (
         score,
         search.feature,
-        _code_of(search, cut),
+        _code_of(search, cut) if drawn == NONE else drawn,
         0,
     )
     left_is_larger = 2 * count_of(words[2 * cut + 1], count_bits) >= n_rows

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,11 +45,12 @@ def probe(bank: FeatureBank, split: Split, plan: Plan, team: Team) -> Probe:
         model, pulls = run.model(), bank.slopes(sample.fitted, run.rows.training_scores())[0]
     shares = model.gain_shares()
     strongest = sorted((index for index in bank.sources if shares[index]), key=lambda index: -shares[index])
-    arithmetic, groupings = (), ()
+    crosses = Crosses()
     if plan.clock.spent < _PROBE_TIME:
         groupings = _choose_groupings(bank, sample.fitted, strongest, pulls)
         arithmetic = _choose_arithmetic(bank, np.sort(order[:_SCREEN_ROWS]), strongest, shares, plan, team)
-    return Probe(after / before if before > 0 else 1.0, Crosses(arithmetic, groupings))
+        crosses = Crosses(arithmetic, groupings)
+    return Probe(after / before if before > 0 else 1.0, crosses)
 
 
 def _choose_arithmetic(
@@ -103,7 +104,7 @@ def _formulas(pair: tuple[int, int], kinds: list[str], ratio: float) -> Iterator
 def _choose_groupings(
     bank: FeatureBank, rows: np.ndarray, strongest: list[int], pulls: np.ndarray
 ) -> tuple[tuple[int, ...], ...]:
-    """Pairs of columns, and triples from the best pairs, whose groups share what the rough model has left unexplained."""
+    """Pairs of columns, and triples from the best pairs, whose groups share what the rough model left unexplained."""
     bins = bank.codes.bins
     is_countable = [each.is_category or len(each.table) < 64 for each in bins]
     digits = {index: bank.digits(index, rows) for index in [i for i in strongest if is_countable[i]][:_STRONGEST_KEYS]}
@@ -116,7 +117,7 @@ def _choose_groupings(
     def weigh(candidates: Iterator[tuple[int, ...]]) -> list[tuple[int, ...]]:
         for columns in candidates:
             if columns not in evidence and bank.may_cross(columns):
-                keys = 0
+                keys: Any = 0
                 for index in columns:
                     keys = mix(keys, digits[index])
                 evidence[columns] = _evidence(keys % (4 * len(rows)), pulls)

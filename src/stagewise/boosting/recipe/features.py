@@ -77,7 +77,7 @@ class FeatureBank:
     def derive(self, split: Split, crosses: Crosses, seed: int) -> list[Coded]:
         """The derived features of a run. No statistic knows of the rows that it holds out."""
         rows = np.concatenate(split)
-        formulas = map(self._code_formula, [*self._calendar, *crosses.arithmetic])
+        formulas = [*map(self._code_formula, self._calendar), *map(self._code_formula, crosses.arithmetic)]
         derived = [each._replace(codes=each.codes[rows]) for each in formulas]
         if groupings := [*self._wide, *crosses.groupings]:
             inner_folds, slopes = self._inner_folds(split.fitted, seed), self._first_slopes(split.fitted)

@@ -88,7 +88,9 @@ def _enter_members(bank: FeatureBank, trials: Sequence[Trial], shares: np.ndarra
     for n_members in range(request.n_members or members.count_members(trials, plans, shares, bank.n_training), 0, -1):
         counts = members.apportion(shares, n_members)
         if bank.plan.clock.spent + (counts * costs).sum() < _TIME_FOR_MEMBERS:
-            return [Entry(trials[index], plans[index], 0.0) for index in np.repeat(np.arange(len(trials)), counts)]
+            return [
+                Entry(trials[index], plans[index], 0.0) for index in np.repeat(np.arange(len(trials)), counts).tolist()
+            ]
     return []
 
 
@@ -98,7 +100,7 @@ def _weigh(
     """Give the members their styles' shares, rescaled on the held-out rows; and score that blend on those rows."""
     trials = [entry.trial for entry in entries]
     total = sum(shares[trial] for trial in dict.fromkeys(trials))
-    change = sum(trial.change * (shares[trial] / total) for trial in dict.fromkeys(trials))
+    change = np.sum([trial.change * (shares[trial] / total) for trial in dict.fromkeys(trials)], axis=0)
     scale = judge.rescale(change)[0]
     scale *= judge.trust(scale * change)
     weighed = [

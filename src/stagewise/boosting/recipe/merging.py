@@ -34,7 +34,7 @@ class Merger:
         self._weights = weights
         init = first.init + sum(each.init - first.init for each in models) / len(models)
         self._empty = replace(
-            first, bins=(*first.bins[:n_columns], *map(bins.get, derived)), derived=derived, init=init
+            first, bins=(*first.bins[:n_columns], *map(bins.__getitem__, derived)), derived=derived, init=init
         )
 
     def rewrite(self, member: int, rounds: Rounds) -> list[tuple[Tree, ...]]:

@@ -94,7 +94,7 @@ def _train_in_step(
 
     def change(rows: str) -> np.ndarray:
         scores = (getattr(run.rows, f"{rows}_scores")() for run in runs)
-        return sum(weight * (own - start[rows]) for weight, own in zip(weights, scores, strict=True))
+        return np.sum([weight * (own - start[rows]) for weight, own in zip(weights, scores, strict=True)], axis=0)
 
     def so_far(validation_score: float = math.nan) -> Blend:
         members = (member._replace(n_rounds=min(member.n_rounds, len(rounds))) for member in blend.members)

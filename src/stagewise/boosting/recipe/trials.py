@@ -44,7 +44,7 @@ class Trial:
         return min(LAP_ROUNDS, self.plan.patience or LAP_ROUNDS)
 
     def review(self, runs: Sequence[Run]) -> None:
-        """Judge the runs as they stand, after rescaling: a loss that rises only from overconfidence is no reason to stop."""
+        """Judge the runs as they stand, rescaled: a loss that rises only from overconfidence is no reason to stop."""
         n_rounds = min(len(run.rounds) for run in runs)
         change = np.concatenate([run.rows.validation_scores() for run in runs]) - self._judge.start
         self._latest_scale, loss = self._judge.rescale(change, max(self._latest_scale, 0.05))
