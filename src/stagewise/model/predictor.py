@@ -29,6 +29,8 @@ _MOST_WALKED_ROWS = 8  # replaying a tile costs as much as walking about this ma
 _STANDING_VALUES = 1 << 16  # the most that a thread keeps room for between calls
 _TERMS_PER_THREAD = 1 << 20  # rows x terms: about a millisecond, which repays starting a thread
 _TERMS_PER_CALL = 1 << 26  # then back to Python, for Ctrl-C
+_LARGE_TREE_TERMS = 32  # that cost as much as walking a tree too large to replay
+_MOST_TILES, _MOST_BLOCK_BYTES = 129, 1 << 24  # walked together. Not a power of two, or views would share cache sets.
 
 
 class Predictor:
@@ -75,19 +77,26 @@ class Predictor:
     def _run(self, table: Table, n_jobs: int | None, leaves: np.ndarray) -> np.ndarray:
         scores = np.empty((table.n_rows, self._n_outputs))
         row_cost = len(self._program.terms) + 2 * len(self._program.views) + 1
+        row_cost += 0 if self._can_replay else _LARGE_TREE_TERMS * self._n_trees
         n_useful = min(table.n_rows * row_cost // _TERMS_PER_THREAD, table.n_rows // TILE)
         with Team(min(count_threads(n_jobs), n_useful) if n_useful > 1 else 1) as team:
-            job = self._make_job(table, team.size, scores, replays=not leaves.size)
+            per_call = max(_TERMS_PER_CALL // (row_cost * TILE), 1)
+            n_fitting = _MOST_BLOCK_BYTES // (TILE * (len(self._program.views) + 8 * self._n_outputs))
+            n_together = min(_MOST_TILES, n_fitting, per_call, table.n_rows // (TILE * team.size))
+            block = TILE * (1 if self._can_replay else max(n_together, 1))
+            job = self._make_job(table, team.size, scores, replays=not leaves.size, block=block)
             job.assign(leaves=leaves, stop_row=table.n_rows)
-            n_tiles = team.size * max(_TERMS_PER_CALL // (row_cost * TILE), 1)
-            for first_row in range(0, table.n_rows, n_tiles * TILE):
+            n_blocks = team.size * (per_call * TILE // block)
+            for first_row in range(0, table.n_rows, n_blocks * block):
                 job.first_row = first_row
-                team.run(score_tile, job, min(n_tiles, -(-(table.n_rows - first_row) // TILE)))
+                team.run(score_tile, job, min(n_blocks, -(-(table.n_rows - first_row) // block)))
         return scores
 
-    def _make_job(self, table: Table, n_threads: int, scores: np.ndarray, *, replays: bool) -> Scoring:
+    def _make_job(
+        self, table: Table, n_threads: int, scores: np.ndarray, *, replays: bool, block: int = TILE
+    ) -> Scoring:
         replays &= self._can_replay
-        stride = TILE if replays else min(table.n_rows, TILE)
+        stride = TILE if replays else min(table.n_rows, block)
         benches = [
             Bench(
                 tile=tile,
