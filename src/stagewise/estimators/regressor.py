@@ -1,13 +1,12 @@
 """Gradient boosting for a numeric target."""
 
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from stagewise.estimators.base import BaseGBM
 from stagewise.estimators.parameters import documented
+from stagewise.estimators.predicting import PredictsNumbers
 from stagewise.estimators.targets import Labelled, as_regression_targets
 from stagewise.losses import LogLoss, Loss, SquaredError
 
@@ -15,7 +14,7 @@ _LOSSES = {"auto": SquaredError(), "squared_error": SquaredError(), "log_loss": 
 
 
 @documented
-class GBMRegressor(RegressorMixin, BaseGBM):
+class GBMRegressor(RegressorMixin, PredictsNumbers, BaseGBM):
     """Gradient boosted trees that predict a number from a table."""
 
     def _read_targets(self, parts: list[Labelled], given_y: Any) -> tuple[Loss, list[Labelled]]:
@@ -23,12 +22,3 @@ class GBMRegressor(RegressorMixin, BaseGBM):
         if loss.n_outputs != 1:
             raise ValueError(f"loss={loss!r} has {loss.n_outputs} scores for each row, but GBMRegressor has one.")
         return loss, [part._replace(y=as_regression_targets(part)) for part in parts]
-
-    def predict(self, X: Any) -> np.ndarray:
-        """A prediction for each row."""
-        scores = self._scores(X)
-        return self._model.loss.link.inverse(scores.ravel())
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """The predictions after each round."""
-        return (self._model.loss.link.inverse(scores.ravel()) for scores in self._staged_scores(X))
