@@ -162,7 +162,7 @@ def test_infinities_are_the_extremes():
     X, y = np.repeat([-np.inf, -1e308, 1e308, np.inf, np.nan], 40)[:, None], np.repeat([3, 0, 2, 1, 4], 40)
     assert_array_equal(GBMClassifier().fit(X, y).predict(X), y)
     X, y = numeric_table()
-    model = GBMRegressor().fit(X, y)
+    model = GBMRegressor(n_estimators=50).fit(X, y)
     assert_array_equal(model.predict(np.sign(X) * np.inf), model.predict(np.sign(X) * 99))
 
 
@@ -170,7 +170,7 @@ def test_rare_flags_in_a_million_rows_are_all_learned():
     rows = np.random.default_rng(0).choice(1_000_000, (16, 30), replace=False)
     X = np.zeros((1_000_000, 16), np.uint8)
     X[rows, np.arange(16)[:, None]] = 1
-    model = GBMRegressor(callbacks=[lambda round, *_: round == 40]).fit(X, X @ np.arange(1.0, 17.0))
+    model = GBMRegressor().fit(X, X @ np.arange(1.0, 17.0))
     assert_allclose(model.predict(np.eye(16)), np.arange(1, 17), rtol=0.04)
 
 

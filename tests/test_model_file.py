@@ -72,7 +72,9 @@ def test_every_bit_comes_back(task, way, reload, path):
     X, y = mixed_table(1500, n_shops=280)
     X["when"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(len(X)), "ns")
     kind = GBMRegressor if task == "regression" else GBMClassifier
-    model = kind(learning_rate=0.6, min_samples_leaf=2, n_iter_no_change=3).fit(X, targets_for(task, y))
+    model = kind(n_estimators=500, early_stopping=True, learning_rate=0.6, min_samples_leaf=2, n_iter_no_change=3).fit(
+        X, targets_for(task, y)
+    )
     other = {
         "save": reload,
         "pickle": lambda model: pickle.loads(pickle.dumps(model)),

@@ -181,10 +181,10 @@ def test_a_fit_that_diverges_is_an_error():
 @pytest.mark.parametrize(
     "model",
     [
-        GBMRegressor(),
+        GBMRegressor(n_estimators=99, early_stopping=True),
         GBMRegressor(n_estimators=5, growth="depthwise", subsample=0.5, random_state=None),
         GBMRegressor(early_stopping=False, max_features=0.5, random_state=np.random.RandomState(0)),
-        GBMClassifier(class_weight="balanced", random_state=np.random.default_rng(0)),
+        GBMClassifier(n_estimators=9, class_weight="balanced", random_state=np.random.default_rng(0)),
         GBMClassifier(n_estimators=5, init=[-9, 0, 0]),  # steps large enough to be clipped
     ],
 )

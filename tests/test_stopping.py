@@ -11,6 +11,7 @@ from stagewise.boosting.folds import shuffled_splits
 
 X, y = numeric_table(400)
 X_val, y_val = numeric_table(300, seed=1)
+STOPS = {"n_estimators": 500, "early_stopping": True}
 VALIDATION = {"X_val": X_val, "y_val": y_val}
 
 
@@ -43,9 +44,8 @@ def test_history_is_the_log_loss_of_every_stage(n_classes):
 
 
 @pytest.mark.parametrize("patience", [1, 7])
-@pytest.mark.parametrize("rounds", [{}, {"n_estimators": 500, "early_stopping": True}])
-def test_early_stopping_keeps_the_best_round(rounds, patience):
-    model = GBMRegressor(**rounds, n_iter_no_change=patience, learning_rate=0.4).fit(X, y, **VALIDATION)
+def test_early_stopping_keeps_the_best_round(patience):
+    model = GBMRegressor(**STOPS, n_iter_no_change=patience, learning_rate=0.4).fit(X, y, **VALIDATION)
     curve = model.history_["validation_loss"]
     assert model.n_iter_ == curve.argmin() + 1 == len(curve) - patience == len(list(model.staged_predict(X)))
     assert model.validation_score_ == curve.min() == pytest.approx(np.mean((model.predict(X_val) - y_val) ** 2))
@@ -59,7 +59,7 @@ def test_the_best_round_is_kept_when_the_rounds_run_out():
 
 def test_defaults_stop_early_unless_told_not_to():
     model = GBMRegressor().fit(X, np.random.default_rng(0).normal(size=len(X)))
-    assert len(model.history_["validation_loss"]) == model.n_iter_ + 20 < 50
+    assert len(model.history_["validation_loss"]) == model.n_iter_ < 200
     assert GBMRegressor(early_stopping=False).fit(X, y).n_iter_ == 100
 
 
@@ -74,7 +74,7 @@ def test_defaults_stop_early_unless_told_not_to():
     ],
 )
 def test_the_last_split_of_cv_validates(cv):
-    model, weights = GBMRegressor(cv=cv).fit(X, y, random_weights(400)), random_weights(400)
+    model, weights = GBMRegressor(**STOPS, cv=cv).fit(X, y, random_weights(400)), random_weights(400)
     losses = (model.predict(X) - y) ** 2
     assert model.validation_score_ == pytest.approx(np.average(losses[300:], weights=weights[300:]))
     assert model.history_["training_loss"][model.n_iter_ - 1] == pytest.approx(
@@ -84,7 +84,7 @@ def test_the_last_split_of_cv_validates(cv):
 
 def test_ready_made_splits_number_the_rows_as_given():
     weights = np.arange(400) % 3 > 0
-    model = GBMRegressor(cv=[(np.arange(300), np.arange(300, 400))]).fit(X, y, weights)
+    model = GBMRegressor(**STOPS, cv=[(np.arange(300), np.arange(300, 400))]).fit(X, y, weights)
     assert model.validation_score_ == pytest.approx(
         np.average((model.predict(X) - y)[300:] ** 2, weights=weights[300:])
     )
@@ -96,7 +96,7 @@ def test_a_count_of_folds_is_shuffled_stratified_and_seeded():
     assert np.bincount(classes[held_out], minlength=3).tolist() == [100, 10, 0]
     assert 30 < np.count_nonzero(held_out < 200) < 70
     assert (held_out != next(shuffled_splits(len(classes), 4, 1, classes)).held_out).any()
-    assert GBMRegressor(cv=4).fit(X, y)._model.trees[0].leaf_rows.sum() == 300
+    assert GBMRegressor(**STOPS, cv=4).fit(X, y)._model.trees[0].leaf_rows.sum() == 300
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_count_of_folds_is_shuffled_stratified_and_seeded():
 )
 def test_a_scorer_picks_the_round(scoring):
     labels, labels_val, weights = np.where(y > 0, "up", "down"), np.where(y_val > 0, "up", "down"), random_weights(300)
-    scorer, model = metrics.get_scorer(scoring), GBMClassifier(scoring=scoring, n_iter_no_change=3)
+    scorer, model = metrics.get_scorer(scoring), GBMClassifier(**STOPS, scoring=scoring, n_iter_no_change=3)
     curve = model.fit(X, labels, X_val=X_val, y_val=labels_val, sample_weight_val=weights).history_["validation_score"]
     assert model.n_iter_ == curve.argmax() + 1 == len(curve) - 3
     assert model.validation_score_ == pytest.approx(scorer(model, X_val, labels_val, sample_weight=weights))
@@ -119,7 +119,7 @@ def test_log_loss_scores_a_hold_out_that_lacks_a_rare_class(common):
 
 def test_a_split_that_holds_out_a_whole_class_warns():
     with pytest.warns(UserWarning, match=r"every row of a class \(100 in all\)") as caught:
-        GBMClassifier(cv=model_selection.KFold(4)).fit(X, np.arange(400) // 100)
+        GBMClassifier(**STOPS, cv=model_selection.KFold(4)).fit(X, np.arange(400) // 100)
     assert caught[0].filename == __file__
 
 
@@ -139,7 +139,7 @@ def test_a_scorer_gets_the_held_out_rows_in_the_users_container(container):
 
 def test_rounds_without_a_score_are_never_the_best():
     scores = iter([np.nan, 1.0, np.nan, 2.0, np.nan, 0.0])
-    assert GBMRegressor(scoring=lambda *_: next(scores), n_iter_no_change=2).fit(X, y).n_iter_ == 4
+    assert GBMRegressor(**STOPS, scoring=lambda *_: next(scores), n_iter_no_change=2).fit(X, y).n_iter_ == 4
     with pytest.raises(ValueError, match=r"scoring.*NaN"):
         GBMRegressor(scoring=lambda *_: np.nan).fit(X, y)
 
@@ -155,10 +155,12 @@ def test_rounds_without_a_score_are_never_the_best():
         ({"scoring": "no such score"}, {}, "scoring"),
         ({"scoring": lambda y, predictions: 0}, {}, r"calls scoring\(model, X, y\)"),
         ({"scoring": lambda model, X, y: 0}, {"sample_weight": y**2}, r"calls scoring\(model, X, y, sample_weight"),
-        ({"cv": 401}, {}, "cv leaves 400 rows to train on and 0"),
-        ({"cv": 10**30}, {}, "cv leaves 400 rows to train on and 0"),
+        ({"cv": 401}, {}, "more folds than there are rows"),
+        ({"cv": model_selection.LeaveOneOut()}, {}, "over 50 splits"),
+        (STOPS | {"cv": 401}, {}, "cv leaves 400 rows to train on and 0"),
+        (STOPS | {"cv": 10**30}, {}, "cv leaves 400 rows to train on and 0"),
         ({"cv": [(np.arange(310), np.arange(300, 400))]}, {}, "cv validates on 10 rows that it also trains on"),
-        ({"cv": model_selection.GroupKFold()}, {}, r"cv=list\(splitter.split\(X, y, groups"),
+        ({"cv": model_selection.GroupKFold()}, {}, "group_column"),
         ({"cv": []}, {}, "cv"),
         ({"cv": [1, 2, 3]}, {}, "cv"),
         ({"cv": [([0, 1], [400])]}, {}, "cv does not pick rows"),

@@ -48,6 +48,7 @@ class Plan:
     init: np.ndarray | None = None  # None for the best constant
     max_bins: int = 255
     step: str = "newton"
+    leaf: str = "constant"
     base_learner: Any = None  # of `trees` it uses the learning rate and the share of the features
     dropout: float = 0.0
     subsample: float = 1.0

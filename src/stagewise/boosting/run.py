@@ -102,9 +102,10 @@ def _set_up(problem: Problem, plan: Plan, team: Team) -> Iterator[_Parts]:
     trees = replace(trees, unit_hessians=is_flat and not is_weighted and targets.n_training < MOST_PACKED_ROWS)
     if search:  # its tree is fitted to the gradients, which the bounds on a step say nothing about
         trees = replace(trees, max_delta_step=None, step_limit=np.inf)
+    with_roles = set(range(len(problem.schema))).difference(problem.schema.features)
+    trees = replace(trees, barred=tuple(sorted(with_roles.union(trees.barred))))
     with _hold(problem, replace(plan, trees=trees), team) as holder:
-        barred = sorted(set(range(len(problem.schema))).difference(problem.schema.features))
-        fitter = TreeFitter(holder, loss, barred, search, keeps_leaves=bool(plan.dropout))
+        fitter = TreeFitter(holder, loss, search, keeps_leaves=bool(plan.dropout))
         dropout = Dropout(holder, plan.dropout, trees.learning_rate) if plan.dropout else None  # type: ignore[arg-type]
         yield _Parts(holder, holder.bins, _make_sampler(holder, plan), fitter, dropout)
 

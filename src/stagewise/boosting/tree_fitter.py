@@ -1,28 +1,20 @@
 """A round's trees: growing them, and where the grower's leaf values are not the final ones, finishing them."""
 
 import math
-from collections.abc import Sequence
 from typing import cast
-
-import numpy as np
 
 from stagewise.boosting.holder import Holder
 from stagewise.boosting.line_search import LeafSearch
 from stagewise.boosting.sampling import Sample
 from stagewise.boosting.threads import ThreadHolder
 from stagewise.losses import Loss
-from stagewise.runtime.hashing import mix
-from stagewise.trees.features import sample_round_features
 from stagewise.trees.tree import Tree
 
 
 class TreeFitter:
-    def __init__(
-        self, holder: Holder, loss: Loss, barred: Sequence[int], search: LeafSearch | None, keeps_leaves: bool
-    ) -> None:
-        """`barred` features are never split on. A search, or `keeps_leaves`, needs a `ThreadHolder`."""
+    def __init__(self, holder: Holder, loss: Loss, search: LeafSearch | None, keeps_leaves: bool) -> None:
+        """A search, or `keeps_leaves`, needs a `ThreadHolder`."""
         self._holder, self._loss, self._search = holder, loss, search
-        self._usable = np.delete(np.arange(len(holder.bins)), barred) if barred else None
         self._settings, rules = holder.grower.settings, holder.grower.rules
         self._is_unbounded = not rules.l2 and min(rules.max_step, rules.step_limit) == math.inf
         self._finisher = cast(ThreadHolder, holder) if search or keeps_leaves else None
@@ -54,10 +46,6 @@ class TreeFitter:
             batch = list(zip(holder.growers(len(waiting)), waiting, strict=False))
             for grower, first in batch:
                 grower.start_tree(key, first, magnitudes[first : first + width])
-                if self._usable is not None:  # the same draw as from a table without the barred columns
-                    drawn = sample_round_features(mix(key, -1), len(self._usable), self._settings.subsample_features)
-                    grower.round_features[:] = 0
-                    grower.round_features[self._usable] = drawn
             if sample.factors is not None:
                 cast(ThreadHolder, holder).sample_by(sample.factors)
             holder.grow(waiting[: len(batch)], sample.key, sample.threshold)

@@ -59,6 +59,14 @@ class Codes:
     def n_rows(self) -> int:
         return self.narrow.shape[1]
 
+    def find_constants(self, n_rows: int) -> np.ndarray:
+        """Which columns have one code in all of the first rows."""
+        is_constant, narrow = np.zeros(len(self.bins), bool), self.narrow[:, :n_rows]
+        is_constant[~self.is_wide & ~self.is_listed] = narrow.min(axis=1) == narrow.max(axis=1)
+        if self.listed:
+            is_constant[self.is_listed] = np.diff(self.listed.differences[:n_rows].indptr) == 0
+        return is_constant
+
     def with_numbers(self, bins: Sequence[ColumnBins], codes: Sequence[np.ndarray]) -> "Codes":
         """With more columns after these."""
         none, positions = np.zeros(len(bins), bool), len(self.narrow) + np.arange(len(bins))

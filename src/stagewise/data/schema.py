@@ -89,6 +89,15 @@ class Schema:
         return None if position is None else read_role(role, self.columns[position], table.column(position))
 
     @property
+    def has_offsets(self) -> bool:
+        """Whether some column adds to a row's raw score."""
+        return "offset" in dict(self.roles)
+
+    def offsets(self, table: Table) -> np.ndarray | None:
+        """Return what the role columns add to each row's raw score, or None if they add nothing."""
+        return self.role_values("offset", table)
+
+    @property
     def features(self) -> list[int]:
         """The positions of the columns that may be learned from."""
         barred = {position for role, position in self.roles if not ROLES[role].is_feature}

@@ -22,6 +22,7 @@ from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
 from stagewise.estimators.automatic import chosen_parameters, kept_settings, without_wild_targets
+from stagewise.estimators.calibrating import Calibrating
 from stagewise.estimators.domains import check_parameters, is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
 Tables = dict[str, Callable[[], Any]]  # the "training" and any "validation" rows, as the user's own table
 
 
-class BaseGBM(BoostingParameters, TableEstimator):
+class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
     _known_scores: tuple[Any, np.ndarray] | None = None  # while a scorer runs: its table's
 
     def fit(
@@ -165,10 +166,10 @@ class BaseGBM(BoostingParameters, TableEstimator):
             watcher=self._make_watcher(),
         )
         plan = replace(plan, patience=None) if is_auto(given["n_iter_no_change"]) else plan
-        model, curves = fit_automatically(without_wild_targets(problem, plan), plan, request)
+        model, curves, held_out = fit_automatically(without_wild_targets(problem, plan), plan, request)
         assert model.blend
         self.params_ = chosen_parameters(model.blend, resolved, given)
-        self._take(model, curves)
+        self._take(self._calibrated(model, problem, plan, held_out), curves)
 
     def _add_estimators(self, problem: Problem, plan: Plan, tables: Tables) -> Problem:
         """What the user's own learner and `init` need."""

@@ -152,6 +152,11 @@ class BoostingParameters:
     l1_regularization: Any = parameter(
         "auto", NOT_NEGATIVE, "Moves a leaf's sum of gradients toward 0 by this much. Auto: 0."
     )
+    leaf: Any = parameter(
+        "auto",
+        names("constant", "linear"),
+        "What a leaf holds: a value, or a linear function of the numeric columns on its path. Auto: constant.",
+    )
     subsample: Any = parameter(
         "auto", SHARE, "The share of the rows used in a round, on average. Auto: 1, or 0.3 for goss and 0.5 for mvs."
     )

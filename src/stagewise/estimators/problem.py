@@ -60,7 +60,7 @@ def make_problem(
 
 
 def _offsets(schema: Schema, tables: list[Table], order: np.ndarray | None) -> np.ndarray | None:
-    parts = [part for table in tables if (part := schema.role_values("offset", table)) is not None]
+    parts = [part for table in tables if (part := schema.offsets(table)) is not None]
     return np.concatenate(parts)[slice(None) if order is None else order, None] if parts else None
 
 

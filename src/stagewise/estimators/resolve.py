@@ -23,6 +23,7 @@ _CONSTANTS = {
     "step": "newton",
     "dropout": 0.0,
     "growth": "leafwise",
+    "leaf": "constant",
     "min_child_weight": 1e-3,
     "min_split_gain": 0.0,
     "max_delta_step": None,
@@ -39,7 +40,7 @@ _SAMPLED_SHARES = {"goss": 0.3, "mvs": 0.5}
 _TREE_PARAMETERS = (
     *("growth", "max_leaf_nodes", "max_depth", "min_samples_leaf", "min_child_weight", "min_split_gain"),
     *("max_delta_step", "l2_regularization", "l1_regularization", "max_features", "max_bins", "dropout"),
-    *("categorical_features", "monotonic_cst", "interaction_cst"),
+    *("categorical_features", "monotonic_cst", "interaction_cst", "leaf"),
 )
 
 
@@ -70,7 +71,7 @@ def resolve(
 
     by_level = given["growth"] in ("depthwise", "symmetric")
     defaults = _CONSTANTS | {
-        "n_estimators": _MOST_ROUNDS if stops else 100,
+        "n_estimators": min(150 + 3 * n_rows // 2, _MOST_ROUNDS) if stops else 100,
         "n_members": 1,
         "early_stopping": stops,
         "n_iter_no_change": 20 if stops else None,
@@ -92,7 +93,8 @@ def resolve(
     if resolved["n_members"] != 1 and not follows_recipe(given, resolved):
         raise ValueError(
             f"n_members={given['n_members']} would be ignored, because this fit trains one model. Members need "
-            'n_estimators="auto" and rows to validate on, without base_learner, dropout, an init estimator or a card.'
+            'n_estimators="auto" and rows to validate on, without base_learner, dropout, an init estimator, '
+            "linear leaves or a card."
         )
     if not isinstance(given["random_state"], Integral):
         resolved["random_state"] = _draw_seed(given["random_state"])
@@ -102,7 +104,13 @@ def resolve(
 def follows_recipe(given: dict[str, Any], resolved: dict[str, Any]) -> bool:
     """Whether the fit is the automatic recipe's. Its members are plain sums of trees, grown on the CPU."""
     is_plain = given["base_learner"] is None and not resolved["dropout"] and not is_estimator(given["init"])
-    return is_auto(given["n_estimators"]) and resolved["early_stopping"] and is_plain and resolved["device"] == "cpu"
+    return (
+        is_auto(given["n_estimators"])
+        and resolved["early_stopping"]
+        and is_plain
+        and resolved["device"] == "cpu"
+        and resolved["leaf"] == "constant"
+    )
 
 
 def choose_step(loss: Loss, labelled: Labelled, given: dict[str, Any]) -> str:
@@ -147,6 +155,7 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
         init=None if is_auto(values["init"]) or has_init_estimator else _initial_scores(values["init"], loss),
         max_bins=values["max_bins"],
         step=values["step"],
+        leaf=values["leaf"],
         base_learner=values["base_learner"],
         dropout=float(values["dropout"]),
         subsample=float(values["subsample"]),

@@ -16,7 +16,8 @@ from stagewise.data.table import MISSING
 from stagewise.estimators.problem import Rows
 
 _ENOUGH_HELD_OUT = 2000  # rows: the recipe takes folds until it has so many
-_CALLER_OF_FIT = 6  # as a stack level
+_MOST_SPLITS = 50
+_CALLER_OF_FIT = 5  # as a stack level
 
 
 def last_split(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool) -> Split:
@@ -30,7 +31,15 @@ def recipe_splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified
     splits = _splits(schema, training, cv, seed, stratified)
     if not is_given:
         splits = itertools.islice(splits, math.ceil(_ENOUGH_HELD_OUT * cv / training.table.n_rows))
-    kept = [split for split in splits if len(split.held_out) or not isinstance(cv, Integral)]
+    elif isinstance(cv, Integral) and int(cv) > training.table.n_rows:
+        raise ValueError(f"cv={cv} asks for more folds than there are rows, {training.table.n_rows:,}.")
+    kept = [
+        split
+        for split in itertools.islice(splits, _MOST_SPLITS + 1)
+        if len(split.held_out) or not isinstance(cv, Integral)
+    ]
+    if len(kept) > _MOST_SPLITS:
+        raise ValueError(f"cv gives over {_MOST_SPLITS} splits, and the recipe trains on each. Give it fewer.")
     return _checked(kept, "A split of cv", training, False)
 
 
@@ -56,7 +65,7 @@ def _groups(schema: Schema, training: Rows) -> np.ndarray | None:
 
 def _given_splits(training: Rows, cv: Any, groups: np.ndarray | None, times: np.ndarray | None) -> Iterator[Split]:
     """A splitter sees the rows that have weight, in order of time if they have one."""
-    from sklearn.model_selection import PredefinedSplit, check_cv
+    from sklearn.model_selection import PredefinedSplit
 
     y, kept = training.labelled.y, training.labelled.rows
     # Ready-made splits number the rows as the user gave them.
@@ -64,19 +73,7 @@ def _given_splits(training: Rows, cv: Any, groups: np.ndarray | None, times: np.
     order = None if times is None or is_ready_made else np.argsort(times, kind="stable")
     numbers = np.arange(count_rows(training.X) if is_ready_made else len(y)) if order is None else order
     labels = (y, groups) if order is None else (y[order], None if groups is None else groups[order])
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The groups parameter is ignored")  # the check below says what matters
-            splits = [
-                Split(*(numbers[np.asarray(rows)] for rows in pair))
-                for pair in check_cv(cv).split(training.as_given(order), *labels)
-            ]
-    except ValueError as error:
-        advice = " Name the groups with group_column." * ("groups" in str(error) and groups is None)
-        raise ValueError(f"cv={cv!r} cannot split these rows. {error}{advice}") from None
-    except IndexError as error:
-        raise ValueError(f"A split of cv does not pick rows of X: {error}.") from None
-    for split in splits:
+    for split in _read_splits(cv, numbers, training.as_given(order), *labels):
         if is_ready_made and kept is not None:
             split = Split(*(np.flatnonzero(np.isin(kept, rows)) for rows in split))
         if groups is not None and np.isin(groups[split.held_out], groups[split.fitted]).any():
@@ -84,6 +81,19 @@ def _given_splits(training: Rows, cv: Any, groups: np.ndarray | None, times: np.
         if times is not None and times[split.held_out].min(initial=np.inf) < times[split.fitted].max(initial=-np.inf):
             raise ValueError("cv validates on rows before the latest that it trains on, by time_column. Use a count.")
         yield split
+
+
+def _read_splits(cv: Any, numbers: np.ndarray, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Iterator[Split]:
+    from sklearn.model_selection import check_cv
+
+    try:
+        for pair in check_cv(cv).split(X, y, groups):
+            yield Split(*(numbers[np.asarray(rows)] for rows in pair))
+    except ValueError as error:
+        advice = " Name the groups with group_column." * ("groups" in str(error) and groups is None)
+        raise ValueError(f"cv={cv!r} cannot split these rows. {error}{advice}") from None
+    except IndexError as error:
+        raise ValueError(f"A split of cv does not pick rows of X: {error}.") from None
 
 
 def _checked(splits: list[Split], subject: str, training: Rows, wants_every_class: bool) -> list[Split]:

@@ -64,7 +64,7 @@ class Model:
 
     @cached_property
     def has_offset(self) -> bool:
-        return "offset" in dict(self.schema.roles)
+        return self.schema.has_offsets
 
     def require_trees(self, purpose: str) -> None:
         if self.learners:
@@ -74,7 +74,7 @@ class Model:
         """What each row starts from besides `init`, rows x outputs. A user's estimator needs the X of `table`."""
         if self.init_estimator:
             return self.init_estimator.scores(self._inputs(table, X), table.n_rows, self.loss)
-        offsets = self.schema.role_values("offset", table)
+        offsets = self.schema.offsets(table)
         return None if offsets is None else offsets[:, None]
 
     def _inputs(self, table: Table, X: Any) -> Any:

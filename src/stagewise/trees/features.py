@@ -32,22 +32,23 @@ def choose_features(growth: Growth) -> None:
             else:
                 copy(growth.round_features, allowed)
             node = growth.nodes[index]
-            keep_share(allowed, share_drawn(growth.rules, node), node.key + node.n_redraws)
+            keep_share(growth, allowed, share_drawn(growth.rules, node), node.key + node.n_redraws)
 
 
 @kernel
 def draw_features(growth: Growth) -> None:
-    """`choose_features` where all are candidates, in time that goes with those drawn (Floyd's method)."""
+    """`choose_features` where all usable ones are candidates, in time that goes with those drawn (Floyd's method)."""
     for answer in range(2 * growth.n_requests):
         request, n_features = growth.requests[answer >> 1], growth.n_features
         index = request.sibling if answer & 1 else request.node
         if index != NONE:
             allowed, node = growth.allowed[answer * n_features :][:n_features], growth.nodes[index]
-            wanted = greater(int(lesser(share_drawn(growth.rules, node), 1.0) * n_features + 0.5), 1)
+            usable = growth.usable
+            wanted = greater(int(lesser(share_drawn(growth.rules, node), 1.0) * len(usable) + 0.5), 1)
             clear(allowed)
-            for last in range(n_features - wanted, n_features):
+            for last in range(len(usable) - wanted, len(usable)):
                 drawn = (mix(node.key + node.n_redraws, _FIRST_FEATURE_DRAW + last) * (last + 1)) >> 32
-                allowed[last if allowed[drawn] else drawn] = 1
+                allowed[usable[last if allowed[usable[drawn]] else drawn]] = 1
 
 
 @inline
@@ -69,13 +70,13 @@ def _allow_interactions(growth: Growth, index: int, allowed: Span[UInt8]) -> Non
 
 
 @inline
-def keep_share(allowed: Span[UInt8], share: float, key: int) -> None:
+def keep_share(growth: Growth, allowed: Span[UInt8], share: float, key: int) -> None:
     """Keep an exact number of them in one pass: each stays with chance wanted / remaining."""
     remaining = 0
     for feature in range(len(allowed)):
         remaining += allowed[feature]
     wanted = greater(int(share * remaining + 0.5), 1)
     for feature in range(len(allowed)):
-        stays = allowed[feature] & ((mix(key, _FIRST_FEATURE_DRAW + feature) * remaining) >> 32 < wanted)
+        stays = allowed[feature] & ((mix(key, _FIRST_FEATURE_DRAW + growth.places[feature]) * remaining) >> 32 < wanted)
         remaining, wanted = remaining - allowed[feature], wanted - stays
         allowed[feature] = stays

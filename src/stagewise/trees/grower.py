@@ -32,6 +32,7 @@ class TreeSettings:
     max_features: float = 1.0
     monotonic_cst: tuple[int, ...] | None = None  # by feature
     interaction_cst: tuple[tuple[int, ...], ...] | None = None
+    barred: tuple[int, ...] = ()  # features that are never split on
     step_limit: float = np.inf
     random_cuts: float = 0.0  # the share of the nodes that try one random cut of each feature
     parent_rows: float = 0.0  # shrinks leaves toward their parents; see `Rules`
@@ -96,6 +97,8 @@ class Grower:
         self._values = np.zeros((n_leaves, n_outputs))
         self.rounders = np.zeros((2, n_outputs))
         self.round_features = np.ones(n_features, np.uint8)
+        self.round_features[list(settings.barred)] = 0
+        self._usable = np.flatnonzero(self.round_features)
         chooses = not settings.is_symmetric and (settings.max_features < 1 or settings.interaction_cst is not None)
         draws_freely = (
             settings.redraws_features and settings.interaction_cst is None and settings.subsample_features == 1
@@ -103,6 +106,8 @@ class Grower:
         self.growth = Growth(
             rules=self.rules,
             n_features=n_features,
+            usable=self._usable,
+            places=np.cumsum(self.round_features, dtype=np.int64) - 1,
             lookahead=lookahead,
             min_rows_to_keep=min_rows_to_keep,
             keeps_root=min_rows_to_keep <= n_rows or settings.interaction_cst is not None,
@@ -135,8 +140,8 @@ class Grower:
             self.rounders[0, output] = rounder_for(gradients, self._count_bits * self.settings.unit_hessians)
             self.rounders[1, output] = rounder_for(hessians, self._count_bits)
         if self.settings.subsample_features < 1:
-            n_features, share = len(self.round_features), self.settings.subsample_features
-            self.round_features[:] = sample_round_features(mix(round_key, -1), n_features, share)
+            n_features, share = len(self._usable), self.settings.subsample_features
+            self.round_features[self._usable] = sample_round_features(mix(round_key, -1), n_features, share)
 
     def finished_tree(self, first_output: int) -> Tree:
         n_leaves = self.growth.n_splits + 1

@@ -243,7 +243,7 @@ def _draw_cut(search: Search, first: int, stop: int) -> tuple[int, int, int]:
         stop -= 1  # these leave only the gaps on the right, which cut 0 offers too
     if first >= stop:
         return first, stop, NONE
-    draw, in_use = mix(search.node.key, -1 - search.feature), search.codes_in_use
+    draw, in_use = mix(search.node.key, -1 - search.growth.places[search.feature]), search.codes_in_use
     if not search.is_compact:
         first += (draw * (stop - first)) >> 32
         return first, first + 1, first

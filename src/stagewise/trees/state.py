@@ -96,6 +96,8 @@ class Request(Struct):
 class Growth(Struct):
     rules: Rules
     n_features: int
+    usable: Span[int]  # the features that are not barred. Draws go by the place here, as if the others were absent.
+    places: Span[int]  # by feature
     lookahead: int  # the most nodes to expand in one batch
     min_rows_to_keep: int  # a smaller node's children are quicker to sum than its histogram is to keep
 

@@ -76,4 +76,4 @@ def _choose_level_features(growth: Growth) -> None:
             split += 1
         for feature in range(len(allowed) * (split == growth.n_splits)):
             allowed[feature] |= members[feature] & growth.round_features[feature]
-    keep_share(allowed, growth.rules.features_per_split, mix(growth.key, -1 - growth.level))
+    keep_share(growth, allowed, growth.rules.features_per_split, mix(growth.key, -1 - growth.level))

@@ -29,6 +29,7 @@ from stagewise.runtime.hashing import mix
 from stagewise.runtime.team import Team
 
 _MANY_LEVELS = 17  # sets of fewer levels are found well enough by the trees
+_IDENTIFIER_SHARE = 0.9  # with as many labels a row, too few rows share one to tell anything
 _MOST_EFFECTS = 8  # for a grouping: one for each of the largest classes
 
 
@@ -49,7 +50,11 @@ class FeatureBank:
         # A monotone column gets no derived features, which would not keep its order.
         directions = plan.trees.monotonic_cst or [0] * len(schema)
         self.sources = [index for index in schema.features if not directions[index]]
-        self._wide = [(index,) for index in self.sources if len(schema.columns[index].labels) >= _MANY_LEVELS]
+        is_wide = [_MANY_LEVELS <= len(column.labels) < _IDENTIFIER_SHARE * self.n_training for column in schema]
+        self._wide = [(index,) for index in self.sources if is_wide[index]]
+        # Constant columns would use up the features' draws. One must stay, for a table that has no others.
+        constants = np.flatnonzero(self.codes.find_constants(self.n_training)).tolist()
+        self._barred = tuple(constants) if set(schema.features).difference(constants) else ()
         dates = [index for index in self.sources if schema.columns[index].kind == DATETIME]
         parts = [CalendarPart(part, (index,)) for index in dates for part in CALENDAR_PARTS]
         self._calendar = [part for part in parts if len(self._code_formula(part).bins.table)]
@@ -93,6 +98,7 @@ class FeatureBank:
         directions, groups, first = plan.trees.monotonic_cst, plan.trees.interaction_cst, len(self.problem.schema)
         trees = replace(
             plan.trees,
+            barred=self._barred,
             monotonic_cst=directions and directions + (0,) * len(features),
             interaction_cst=groups
             and tuple(

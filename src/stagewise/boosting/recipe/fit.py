@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,7 +40,14 @@ class Request:
     watcher: Watcher | None = None
 
 
-def fit_automatically(problem: Problem, plan: Plan, request: Request) -> tuple[Model, Curves]:
+class HeldOut(NamedTuple):
+    """The held-out rows of all the splits in turn, and their raw scores from runs that were not fitted to them."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+
+
+def fit_automatically(problem: Problem, plan: Plan, request: Request) -> tuple[Model, Curves, HeldOut]:
     n_values = problem.targets.n_training * len(problem.schema) * _RUNS_AT_ONCE
     with ProgressBar(plan.n_rounds, plan.verbose) as bar, team_for(n_values, plan.n_jobs) as team:
         track = Track(FeatureBank(problem, plan, team), team)
@@ -49,10 +57,10 @@ def fit_automatically(problem: Problem, plan: Plan, request: Request) -> tuple[M
         trials = hold_trials(track, trials, list(zip(request.splits, crosses, strict=True)), bar)
         shares = judge.mix([trial.change for trial in trials])
         if entries := _enter_members(track.bank, trials, shares, request):
-            entries, score = _weigh(entries, dict(zip(trials, shares, strict=True)), judge, request)
+            entries, score, held_out = _weigh(entries, dict(zip(trials, shares, strict=True)), judge, request)
             bar.begin("refitting", max(entry.plan.n_rounds for entry in entries))
             if fitted := refit(track, entries, crosses, score, request.scorers, request.watcher, bar):
-                return fitted
+                return *fitted, held_out
         return _from_trials(trials, shares, judge, request)
 
 
@@ -96,7 +104,7 @@ def _enter_members(bank: FeatureBank, trials: Sequence[Trial], shares: np.ndarra
 
 def _weigh(
     entries: Sequence[Entry], shares: Mapping[Trial, float], judge: Judge, request: Request
-) -> tuple[list[Entry], float]:
+) -> tuple[list[Entry], float, HeldOut]:
     """Give the members their styles' shares, rescaled on the held-out rows; and score that blend on those rows."""
     trials = [entry.trial for entry in entries]
     total = sum(shares[trial] for trial in dict.fromkeys(trials))
@@ -107,18 +115,25 @@ def _weigh(
         entry._replace(weight=float(scale * trial.scale * shares[trial] / (total * trials.count(trial))))
         for entry, trial in zip(entries, trials, strict=True)
     ]
+    held_out = HeldOut(np.concatenate([split.held_out for split in request.splits]), judge.start + scale * change)
     if request.held_out_scorer:
-        return weighed, request.held_out_scorer(trials[0].models[0], History(None), judge.start + scale * change)
-    return weighed, judge.loss(scale * change)
+        return weighed, request.held_out_scorer(trials[0].models[0], History(None), held_out.scores), held_out
+    return weighed, judge.loss(scale * change), held_out
 
 
-def _from_trials(trials: Sequence[Trial], shares: np.ndarray, judge: Judge, request: Request) -> tuple[Model, Curves]:
+def _from_trials(
+    trials: Sequence[Trial], shares: np.ndarray, judge: Judge, request: Request
+) -> tuple[Model, Curves, HeldOut]:
     """The best model so far, when there is no time to refit: the trials' own runs are its members."""
     chosen = [
         (trials[index], model) for index in np.argsort(-shares) if shares[index] for model in trials[index].models
     ]
     chosen = chosen[: request.n_members]
     entries = [Entry(trial, replace(trial.plan, n_rounds=trial.n_rounds), 0.0) for trial, _ in chosen]
-    entries, score = _weigh(entries, dict(zip(trials, shares, strict=True)), judge, request)
+    entries, score, held_out = _weigh(entries, dict(zip(trials, shares, strict=True)), judge, request)
     curves = {"training_loss": mean_curve([trial.training_losses for trial, _ in chosen])} | trial_curves(entries)
-    return merge([model for _, model in chosen], Blend(tuple(entry.member for entry in entries), score)), curves
+    return (
+        merge([model for _, model in chosen], Blend(tuple(entry.member for entry in entries), score)),
+        curves,
+        held_out,
+    )

@@ -16,6 +16,7 @@ class Judge:
 
     def __init__(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, start: np.ndarray) -> None:
         self._loss, self._y, self._weights, self.start = loss, y, weights, start
+        self.first_loss = self.loss(np.zeros_like(start))
 
     def _terms(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scores = self.start + change

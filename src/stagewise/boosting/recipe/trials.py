@@ -21,8 +21,8 @@ from stagewise.runtime.hashing import mix
 
 LAP_ROUNDS = 10  # between two judgements
 _LEAST_PATIENCE, _PATIENCE_SHARE = 30, 0.1  # of the rounds so far
-_LEAST_FALL = 1e-5  # of the loss, in a round: a slower one is not worth the trees
-
+# A round must take this much of the loss, and of the fall so far, or it is not worth its trees.
+_LEAST_FALL, _LEAST_SHARE = 1e-5, 2e-7
 _TIME_FOR_CHOICE = 0.35  # of the limit; after that only the best style goes on
 
 
@@ -55,12 +55,9 @@ class Trial:
         for name, score in scores.items():
             self.curves.setdefault(name, []).append(score)
         if merit > self._merit or not self.n_rounds:
-            least = (
-                0.0
-                if self._scorer or self.plan.patience
-                else _LEAST_FALL * (n_rounds - self._last_progress) * abs(loss)
-            )
-            if not merit - self._merit <= least:
+            pace = _LEAST_FALL * abs(loss) + _LEAST_SHARE * (self._judge.first_loss - loss)
+            least = 0.0 if self._scorer or self.plan.patience else pace * (n_rounds - self._last_progress)
+            if not math.isnan(merit) and not merit - self._merit <= least:
                 self._last_progress = n_rounds
             self._merit = -math.inf if math.isnan(merit) else merit
             self.n_rounds, self.scale, self.loss, self.change = n_rounds, self._latest_scale, loss, change
