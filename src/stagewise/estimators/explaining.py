@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from stagewise.data.fingerprint import Fingerprint
+from stagewise.data.schema import count_rows
 from stagewise.data.table import Table
+from stagewise.estimators.targets import as_class_numbers, as_regression_targets, read_labelled
 from stagewise.model.model import Model
 
 if TYPE_CHECKING:
     from stagewise.explain.dependence import PartialDependence
     from stagewise.explain.explanation import Explanation
     from stagewise.explain.importance import Importance
+    from stagewise.explain.outcome import Truth
     from stagewise.explain.strength import Interactions
+    from stagewise.report.page import Report
 
 
 class Explaining:
     n_jobs: Any
+    _fingerprint: Fingerprint | None = None  # of the rows that it was fitted on, if they are known
 
     def _fitted(self) -> Model:
         raise NotImplementedError
@@ -25,6 +34,19 @@ class Explaining:
 
     def _output_names(self) -> Any:
         return getattr(self, "classes_", None)
+
+    def _truth(self, X: Any, y: Any, sample_weight: Any = None) -> Truth:
+        from stagewise.explain.outcome import Truth
+
+        self._fitted()
+        if y is None:
+            raise ValueError("y is None, but the rows' targets are needed here.")
+        if not (n_rows := count_rows(X)):
+            raise ValueError("X is empty: it has no rows.")
+        given, classes = read_labelled(y, sample_weight, n_rows), getattr(self, "classes_", None)
+        numbers = as_regression_targets(given) if classes is None else as_class_numbers(given, classes, "classes_")
+        name = name if isinstance(name := getattr(y, "name", None), str) and name else "target"
+        return Truth(name, numbers, given.weights, slice(None) if given.rows is None else given.rows, classes)
 
     def explain(self, X: Any, *, interactions: bool = False) -> Explanation:
         """Exact SHAP values for each column and cross. With the base value they add up to each row's raw score.
@@ -69,3 +91,37 @@ class Explaining:
         from stagewise.explain.strength import strongest_interactions
 
         return strongest_interactions(self._fitted(), self._explained_table(X), pairs, self.n_jobs, max_rows=max_rows)
+
+    def report(
+        self,
+        X: Any,
+        y: Any,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        sample_weight: Any = None,
+        title: str | None = None,
+    ) -> Report:
+        """One HTML page on the model and how it does on these rows, written to `path` if that is given.
+
+        The page says whether the model was trained on the rows. Only rows that it was not show how new ones will fare.
+        """
+        from stagewise.report.page import check_path, make_report
+
+        path = None if path is None else check_path(path)
+        report = make_report(self, X, y, sample_weight, title)  # type: ignore[arg-type]
+        if path is not None:
+            report.save(path)
+        return report
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """scikit-learn's diagram until it is fitted. Like that, it is absent under `display="text"`."""
+        diagram = super()._repr_html_  # type: ignore[misc]
+        if not hasattr(self, "_model"):
+            return diagram
+        from stagewise.report.description import summary
+
+        return partial(summary, self)  # type: ignore[arg-type]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self)} | ({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})

@@ -1,0 +1,123 @@
+"""Losses: against the prediction, and against the rounds."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogFormatter, MaxNLocator
+
+from stagewise.explain.outcome import Fitted, loss_name, scoring_name
+from stagewise.losses import Loss
+from stagewise.losses.links import Identity, Logit
+from stagewise.plot import canvas
+from stagewise.plot.inputs import fitted
+
+_LOG_RANGE = 100  # curves that fall by more are drawn on a log scale
+
+
+def loss(loss: Any, y: Any = None, *, span: Any = None, axes: Any = None) -> np.ndarray:
+    """A loss and its gradient against the raw score, on two axes, for one target `y` or several.
+
+    `loss` is an object from `stagewise.losses`, one of your own, or a fitted model. `span` is the range of scores.
+    """
+    loss = fitted(loss).loss if hasattr(loss, "_truth") else loss
+    if not isinstance(loss, Loss):
+        raise TypeError(f"loss must be an object such as stagewise.losses.LogLoss() or a fitted model, not {loss!r}.")
+    if loss.n_outputs != 1:
+        raise ValueError(f"{loss!r} has {loss.n_outputs} scores for each row, but plot.loss has room for one.")
+    is_plain = isinstance(loss.link, Identity)
+    usual = np.array([0.0] if is_plain else [0.0, 1.0])
+    targets = usual[loss.is_valid_target(usual)] if y is None else _numbers(y, "y")
+    if not len(targets) or not loss.is_valid_target(targets).all():
+        raise ValueError(f"y must hold targets that {loss!r} takes, not {y!r}.")
+    reach = max(float(np.ptp(targets)), float(np.abs(targets).max()) / 2, 3.0)
+    ends = np.array([targets.min() - reach, targets.max() + reach] if is_plain else [-4.0, 4.0])
+    ends = ends if span is None else _numbers(span, "span")
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise ValueError(f"span must be a lower and a higher raw score, not {span!r}.")
+    scores, axes = np.linspace(ends[0], ends[1], 401), canvas.several_axes(axes, 2)
+    unit = "prediction" if is_plain else "raw score (log-odds)" if isinstance(loss.link, Logit) else "raw score"
+    for ax, name, measure in zip(axes, ("loss", "gradient"), (loss.value, loss.gradient), strict=True):
+        ax.axhline(0.0, **canvas.guide())
+        curves = [ax.plot(scores, measure(np.full(len(scores), target), scores))[0] for target in targets]
+        canvas.legend(ax, [(curve, f"y = {target:g}") for curve, target in zip(curves, targets, strict=True)])
+        canvas.describe(ax, type(loss).__name__ if name == "loss" else "Its gradient", unit, name)
+    return axes
+
+
+def _numbers(given: Any, parameter: str) -> np.ndarray:
+    try:
+        numbers = np.ravel(np.asarray(given, np.float64))
+    except (TypeError, ValueError):
+        numbers = np.array([np.nan])
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{parameter} must hold finite numbers, not {given!r}.")
+    return numbers
+
+
+def learning_curves(model: Fitted, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """What the fit measured after each round: by default the loss, or a `metric` such as "score" or "accuracy"."""
+    is_blend = bool(getattr(fitted(model), "blend", None))
+    history = {name: curve for name, curve in model.history_.items() if name != "learning_rate"}
+    metrics = list(dict.fromkeys(name.removeprefix("training_").removeprefix("validation_") for name in history))
+    if not metrics:
+        raise ValueError(f"A {type(model).__name__} keeps no history. plot.animation measures its rounds on any rows.")
+    metric = ("loss" if "loss" in metrics else metrics[0]) if metric is None else metric
+    if metric not in metrics:
+        raise ValueError(f"metric={metric!r} was not measured in this fit, which has {metrics}.")
+    names = {metric: "training rows", f"training_{metric}": "training rows", f"validation_{metric}": "held-out rows"}
+    ax, drawn = canvas.one_axes(ax), [name for name in names if name in history]
+    entries = [
+        (_draw_curve(ax, history[name], canvas.colour(int("validation" in name))), names[name]) for name in drawn
+    ]
+    if any(len(history[name]) > model.n_iter_ for name in drawn):
+        entries.append((ax.axvline(model.n_iter_, **canvas.guide()), f"kept: round {model.n_iter_:,}"))
+    _dress(ax, [history[name] for name in drawn])
+    canvas.legend(ax, entries)
+    unit = {"loss": loss_name(model), "score": scoring_name(model)}.get(metric, metric)
+    return canvas.describe(ax, "Learning curves" + " of the members" * is_blend, y=unit)
+
+
+def learning_rates(models: Iterable[Fitted], *, on: str | None = None, ax: Axes | None = None) -> Axes:
+    """The loss against the rounds, for models that were fitted with different learning rates.
+
+    `on` is "training" or "validation"; by default the latter, if every model has it.
+    """
+    if not isinstance(models, Iterable) or not (models := list(models)):
+        raise ValueError("models must be a list of fitted models, one for each learning rate.")
+    if len({repr(fitted(model).loss) for model in models}) > 1:
+        raise ValueError("These models have different losses, which cannot share an axis.")
+    if on not in (None, "training", "validation"):
+        raise ValueError(f'on must be "training" or "validation", not {on!r}.')
+    on = on or ("validation" if all("validation_loss" in model.history_ for model in models) else "training")
+    if lacking := [model for model in models if f"{on}_loss" not in model.history_]:
+        raise ValueError(f"{lacking[0]!r} has no {on} loss. That takes gradient boosting, and X_val for validation.")
+    ax, curves = canvas.one_axes(ax), [model.history_[f"{on}_loss"] for model in models]
+    rates = [f"{model.params_['learning_rate']:g}" for model in models]
+    canvas.legend(
+        ax, [(_draw_curve(ax, own), rate) for own, rate in zip(curves, rates, strict=True)], title="learning rate"
+    )
+    _dress(ax, curves)
+    return canvas.describe(
+        ax, f"Loss on the {'training' if on == 'training' else 'held-out'} rows", y=loss_name(models[0])
+    )
+
+
+def _draw_curve(ax: Axes, curve: np.ndarray, colour: Any = None) -> Any:
+    return ax.plot(np.arange(1, len(curve) + 1), curve, color=colour, marker="o" * (len(curve) == 1))[0]
+
+
+def _dress(ax: Axes, curves: list[np.ndarray]) -> None:
+    values = np.concatenate(curves)
+    values = values[np.isfinite(values)]
+    if len(values) and 0 < _LOG_RANGE * values.min() < values.max():
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+    round_ticks(ax)
+
+
+def round_ticks(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    canvas.describe(ax, x="round")

@@ -1,0 +1,79 @@
+"""Checking what a picture is asked for."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from stagewise.data.names import is_integer, show
+from stagewise.explain.outcome import Fitted
+from stagewise.model.model import Model
+
+
+def fitted(model: Fitted) -> Model:
+    if isinstance(model, type) or not hasattr(model, "_truth"):
+        advice = " Pass its last step, and X as that step gets it." if hasattr(model, "steps") else ""
+        raise TypeError(f"model must be a fitted Stagewise estimator, not a {type(model).__name__}.{advice}")
+    return model._fitted()
+
+
+def classes_of(model: Fitted) -> np.ndarray | None:
+    fitted(model)
+    return getattr(model, "classes_", None)
+
+
+def require_kind(model: Fitted, picture: str, *, classifier: bool, instead: str) -> None:
+    if (classes_of(model) is not None) != classifier:
+        kind = "classifier" if classifier else "regressor"
+        raise ValueError(f"plot.{picture} needs a {kind}, not a {type(model).__name__}. Try plot.{instead}.")
+
+
+def read_label(classes: np.ndarray | None, label: Any) -> int | None:
+    """The place of this class. No label means the second of two, and otherwise none."""
+    if classes is None:
+        if label is not None:
+            raise ValueError(f"label={label!r} picks a class, but this model has none.")
+        return None
+    if label is None:
+        return 1 if len(classes) == 2 else None
+    if np.ndim(label) or label not in (labels := classes.tolist()):
+        raise ValueError(f"label={label!r} is not among the classes, {show(classes.tolist())}.")
+    return labels.index(label)
+
+
+def require_label(classes: np.ndarray | None, label: Any) -> int | None:
+    """The same, for a picture of one class."""
+    place = read_label(classes, label)
+    if place is None and classes is not None:
+        raise ValueError(f"This picture shows one class. Pick one of {show(classes.tolist())} with label=.")
+    return place
+
+
+def read_round(number: Any, n_rounds: int, parameter: str = "round") -> int:
+    if not is_integer(number) or not 1 <= number <= n_rounds:
+        raise ValueError(f"{parameter} takes the model's rounds, 1 to {n_rounds:,}, not {number!r}.")
+    return int(number)
+
+
+def read_rounds(numbers: Any, n_rounds: int) -> list[int]:
+    given = list(numbers) if isinstance(numbers, Iterable) and not isinstance(numbers, str) else [numbers]
+    if not given:
+        raise ValueError("rounds is empty. Give at least one.")
+    return [read_round(number, n_rounds, "rounds") for number in given]
+
+
+def spread_rounds(n_rounds: int, most: int) -> list[int]:
+    """All of them if they are few; or else more of the early ones, which change the most."""
+    if n_rounds <= most:
+        return list(range(1, n_rounds + 1))
+    return sorted(set(np.geomspace(1, n_rounds, most).round().astype(int).tolist()))
+
+
+def staged(model: Fitted, X: Any, rounds: Collection[int]) -> dict[int, np.ndarray]:
+    """Predictions or probabilities after these rounds."""
+    method = "predict" if classes_of(model) is None else "predict_proba"
+    if set(rounds) == {model.n_iter_}:
+        return {model.n_iter_: getattr(model, method)(X)}
+    stages = islice(getattr(model, f"staged_{method}")(X), max(rounds))
+    return {number: stage for number, stage in enumerate(stages, 1) if number in rounds}

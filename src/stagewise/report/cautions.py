@@ -1,0 +1,62 @@
+"""Warnings about the rows and the scores, in plain words."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from stagewise.explain.outcome import Truth, counted
+from stagewise.report.columns import Caution
+from stagewise.report.description import listed
+from stagewise.report.rows import HELD_OUT, TRAINING, Origin
+from stagewise.report.scores import ClassScore, Score
+
+_FEW_ROWS, _FEW_IN_CLASS = 100, 20
+_MOST_OF_A_KIND = 4
+_ORDER = ("giveaway", "useless", "too good", "worse", "identifier", "rare class")
+
+
+def gather(
+    of_columns: list[Caution],
+    truth: Truth,
+    origin: Origin,
+    first: Score,
+    estimate: Score | None,
+    classes: list[ClassScore],
+) -> list[Caution]:
+    """The gravest first, and only a few of each kind. `first` is the error by which the model is judged."""
+    by_kind = defaultdict(list)
+    for caution in (*of_columns, *_of_scores(truth, origin, first, estimate), *_of_classes(classes)):
+        by_kind[caution.kind].append(caution)
+    found = []
+    for kind in sorted(by_kind, key=lambda kind: _ORDER.index(kind) if kind in _ORDER else len(_ORDER)):
+        *shown, last = by_kind[kind][:_MOST_OF_A_KIND]
+        if n_left := len(by_kind[kind]) - len(shown) - 1:
+            last = last._replace(detail=f"{last.detail} The same goes for {counted(n_left, 'more column')}.")
+        found += [*shown, last]
+    return found
+
+
+def _of_scores(truth: Truth, origin: Origin, first: Score, estimate: Score | None) -> Iterator[Caution]:
+    if len(truth.y) < _FEW_ROWS:
+        detail = "Scores on so few can differ a lot by chance."
+        yield Caution("few rows", f"This report rests on only {counted(len(truth.y), 'row')}.", detail)
+    expected = estimate if estimate and estimate.name == first.name else None
+    judged = expected if expected and expected.baseline and origin.kind == TRAINING else first
+    if judged.baseline and judged.value >= judged.baseline - 0.005 * abs(judged.baseline):
+        detail = f"Its {judged.name.lower()} is {judged.text(judged.value)}, against {judged.text(judged.baseline)}."
+        yield Caution("useless", "The model does no better than a constant guess.", detail)
+    if expected and expected.value > 0 and origin.kind == HELD_OUT and len(truth.y) >= _FEW_ROWS:
+        found, measured = first.text(first.value), first.text(expected.value)
+        both = f"Their {first.name.lower()} is {found}, where the fit measured {measured}."
+        if first.value < expected.value / 2:
+            advice = "They may be easier, or altered copies of training rows, which a report cannot recognise."
+            yield Caution("too good", "These rows score far better than expected.", f"{both} {advice}")
+        elif first.value > 1.5 * expected.value:
+            advice = "They may differ from the training rows, for example by coming from a later time."
+            yield Caution("worse", "These rows score much worse than expected.", f"{both} {advice}")
+
+
+def _of_classes(classes: list[ClassScore]) -> Iterator[Caution]:
+    if rare := sorted((each for each in classes if each.n_rows < _FEW_IN_CLASS), key=lambda each: each.n_rows):
+        counts = listed([f"“{each.label[:24]}” has {each.n_rows}" for each in rare], 6)
+        headline = "One class has few rows." if len(rare) == 1 else f"{len(rare):,} classes have few rows."
+        yield Caution("rare class", headline, f"Among these rows, {counts}. Figures on so few are unreliable.")

@@ -1,0 +1,131 @@
+"""The report's pictures, as SVG images to embed."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from stagewise.data.table import Table
+from stagewise.explain.outcome import Fitted, Outcome, score_name
+from stagewise.plot import canvas, classes, curves, effects, errors, shapley
+from stagewise.report.description import Bar, bars, name_of, shorten
+
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, so any script shows
+    "svg.hashsalt": "stagewise",  # the same report twice is the same file
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.edgecolor": "none",
+}
+_WIDTH, _HEIGHT = 4.2, 3.2  # inches: about a phone's width, at which the text stays readable
+_SHOWN_TERMS, _SWARMED_TERMS, _VARIED_COLUMNS = 12, 8, 4
+# SHAP values cost about the same for each row and leaf, so a larger model explains fewer rows.
+_EXPLAINED_LEAVES, _FEWEST_EXPLAINED, _MOST_EXPLAINED = 100_000_000, 64, 1000
+_VARIED_ROWS = 200
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    source: str
+
+
+class Drivers(NamedTuple):
+    bars: list[Bar]
+    n_rows: int  # that were explained, or 0 if the bars show the gain of the splits
+    pictures: list[Picture]
+
+
+def picture(title: str, caption: str, draw: Callable[[Axes], Any]) -> Picture:
+    with style.context(["default", _STYLE]), warnings.catch_warnings():  # type: ignore[list-item]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, image = Figure((_WIDTH, _HEIGHT), layout="constrained"), io.BytesIO()
+        draw(ax := figure.add_subplot())
+        ax.set_title("")
+        figure.savefig(image, format="svg", dpi=160, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return Picture(title, caption, f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}")
+
+
+def of_errors(outcome: Outcome) -> list[Picture]:
+    if outcome.truth.classes is None:
+        near = "Each dot is a row. The nearer it is to the dashed line, the better it was predicted."
+        bias = "Above 0 the prediction was too low. If the mean strays from 0, predictions of that size are biased."
+        return [
+            picture("Actual against predicted", near, partial(errors.draw_agreement, outcome=outcome)),
+            picture("Errors by size of prediction", bias, partial(errors.draw_residuals, outcome=outcome)),
+        ]
+    place = 1 if len(outcome.truth.classes) == 2 else None
+    honest = "Rows are grouped by probability. On the dashed line, what is given 30% happens 30% of the time."
+    mixed = "Each line shows, in %, what the rows of one true class were predicted to be. The diagonal is right."
+    found = [
+        picture(
+            "Can the probabilities be trusted?", honest, partial(classes.draw_calibration, outcome=outcome, place=place)
+        ),
+        picture("Which classes get mixed up?", mixed, partial(classes.draw_confusion, outcome=outcome)),
+    ]
+    if place and np.ptp(outcome.truth.y):
+        name = shorten(outcome.truth.classes[place], 40)
+        caught = f"A lower threshold finds more of the “{name}” rows, and flags more of the others. Top left is best."
+        right = f"The more of the “{name}” rows are to be found, the fewer of the flagged rows are right."
+        found += [
+            picture("Cases found against false alarms", caught, partial(classes.draw_roc, outcome=outcome, places=[1])),
+            picture(
+                "Precision against recall", right, partial(classes.draw_precision_recall, outcome=outcome, places=[1])
+            ),
+        ]
+    return found
+
+
+def of_learning(model: Fitted) -> list[Picture]:
+    if "training_loss" not in model.history_ and "objective" not in model.history_:
+        return []
+    caption = "The error after each round of the fit. Only the curve of the held-out rows says how new rows will fare."
+    if "validation_loss" not in model.history_:
+        caption = "The error on the training rows after each round. It does not say how new rows will fare."
+    elif getattr(model._fitted(), "blend", None):
+        caption += " The curves are averages over the members, which do better together than alone."
+    return [picture("Learning curves", caption, lambda ax: curves.learning_curves(model, ax=ax))]
+
+
+def of_drivers(model: Fitted, X: Any, table: Table, rows: np.ndarray) -> Drivers:
+    """`rows` are those that may be explained."""
+    own = model._fitted()
+    schema = own.schema
+    if own.learners or own.init_estimator or model._instead_of_sum:  # no SHAP values
+        gains = getattr(model, "feature_importances_", np.zeros(len(schema)))
+        return Drivers(bars([name_of(schema, at) for at in range(len(schema))], gains, _SHOWN_TERMS), 0, [])
+    size = sum(tree.values.size for tree in own.trees) + 20 * len(schema) * len(own.init)
+    rows = rows[
+        canvas.some_rows(len(rows), int(np.clip(_EXPLAINED_LEAVES // size, _FEWEST_EXPLAINED, _MOST_EXPLAINED)))
+    ]
+    found = shapley.explain_rows(model, table, rows)
+    sizes = np.abs(found._values).mean(axis=(0, 2))
+    names = [effects.term_name(term, schema.has_names) for term in found.terms]
+    by_column = np.zeros(len(schema))
+    for term, own_size in zip(found.terms, sizes, strict=True):
+        by_column[list(term.columns)] += own_size / len(term.columns)
+    pictures, labels = [], getattr(model, "classes_", None)
+    if not found.output_names and sizes.any():
+        unit = score_name(model) + ("" if labels is None else f" of {canvas.class_name(labels[1], 16)}")
+        caption = (
+            "Each dot is a row. To the right, the column raised its prediction. The colour is the row's own value."
+        )
+        draw = partial(shapley.draw_beeswarm, found=found, sign=1.0, unit=unit, max_terms=_SWARMED_TERMS)
+        pictures.append(picture("Effects, row by row", caption, draw))
+    for position in [at for at in np.argsort(-by_column, kind="stable").tolist() if by_column[at]][:_VARIED_COLUMNS]:
+        caption = "The mean prediction if every row had this value, and all else stayed the same."
+        title = f"The effect of “{shorten(name_of(schema, position))}”"
+        pictures.append(picture(title, caption, partial(_draw_dependence, model, X, position)))
+    return Drivers(bars(names, sizes, _SHOWN_TERMS), len(rows), pictures)
+
+
+def _draw_dependence(model: Fitted, X: Any, position: int, ax: Axes) -> None:
+    effects.dependence(model, X, position, max_rows=_VARIED_ROWS, ax=ax)

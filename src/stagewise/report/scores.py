@@ -1,0 +1,162 @@
+"""A model's scores on some rows, each beside that of the best constant for those rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stagewise.explain.outcome import Fitted, Outcome, Truth, loss_name, scoring_name
+from stagewise.losses import SquaredError
+from stagewise.report.rendering import number, percent
+
+_LEAST_PROBABILITY = 1e-15
+
+
+class Score(NamedTuple):
+    name: str
+    value: float
+    baseline: float | None
+    meaning: str
+    is_share: bool = False
+
+    def text(self, value: float | None) -> str:
+        return "" if value is None else percent(value) if self.is_share else number(value)
+
+
+class ClassScore(NamedTuple):
+    label: str
+    n_rows: int
+    recall: float | None
+    precision: float | None
+
+
+def measure(model: Fitted, X: Any, outcome: Outcome) -> list[Score]:
+    """The first is an error, by which the model is judged against the constant."""
+    if outcome.truth.classes is not None:
+        return _of_classes(outcome)
+    usual = _of_numbers(model, outcome)
+    return _own_loss(model, X, outcome.truth) + usual
+
+
+def _mean_of(truth: Truth) -> Callable[[np.ndarray], float]:
+    return lambda values: float(np.average(values, weights=truth.weights))
+
+
+def _of_numbers(model: Fitted, outcome: Outcome) -> list[Score]:
+    (truth, predicted), loss = outcome, model._fitted().loss
+    y, mean = truth.y, _mean_of(truth)
+    if predicted.ndim != 1:
+        raise ValueError(f"A report needs one prediction for each row, but {loss!r} gives several.")
+    squared, spread = mean((y - predicted) ** 2), mean((y - mean(y)) ** 2)
+    median = np.quantile(y, 0.5, weights=truth.weights, method="inverted_cdf")
+    scores = [
+        Score(
+            "Root mean squared error",
+            squared**0.5,
+            spread**0.5,
+            "The size of an error, with more say for large ones. Lower is better.",
+        ),
+        Score(
+            "Mean absolute error", mean(abs(y - predicted)), mean(abs(y - median)), "The average miss. Lower is better."
+        ),
+    ]
+    if np.ptp(y):
+        scores.append(
+            Score("R²", 1 - squared / spread, 0.0, "The share of the variation that is explained. 1 is perfect.")
+        )
+    return scores
+
+
+def _own_loss(model: Fitted, X: Any, truth: Truth) -> list[Score]:
+    """What a regressor minimised, unless that is the squared error."""
+    loss = model._fitted().loss
+    if type(loss) is SquaredError or not loss.is_valid_target(truth.y).all():
+        return []
+    value = _mean_of(truth)(loss.value(truth.y, model._scores(X)[truth.rows, 0]))
+    meaning = "What the model was fitted to minimise. Lower is better."
+    return [Score(loss_name(model).capitalize(), value, _constant_loss(model, truth), meaning)]
+
+
+def _constant_loss(model: Fitted, truth: Truth) -> float:
+    loss = model._fitted().loss
+    constant = loss.best_constant(truth.y, truth.weights)
+    raw = np.full(len(truth.y) if loss.n_outputs == 1 else (len(truth.y), loss.n_outputs), constant)
+    return _mean_of(truth)(loss.value(truth.y, raw))
+
+
+def _of_classes(outcome: Outcome) -> list[Score]:
+    from sklearn.metrics import roc_auc_score
+
+    truth, predicted = outcome
+    y, mean, n_classes = truth.y, _mean_of(truth), predicted.shape[1]
+    totals, is_right = np.bincount(y, truth.weights, n_classes), predicted.argmax(axis=1) == y
+    shares, given = totals / totals.sum(), np.maximum(predicted[np.arange(len(y)), y], _LEAST_PROBABILITY)
+    recalls = [each.recall for each in by_class(outcome) if each.recall is not None]
+    scores = [
+        Score(
+            "Log loss",
+            mean(-np.log(given)),
+            mean(-np.log(shares[y])),
+            "The error of the probabilities. Lower is better.",
+        ),
+        Score("Accuracy", mean(is_right), float(shares.max()), "The share of rows that get the right class.", True),
+        Score(
+            "Balanced accuracy",
+            float(np.mean(recalls)),
+            1 / len(recalls),
+            "The same, with each class counting equally.",
+            True,
+        ),
+    ]
+    if n_classes == 2 and totals.all():
+        meaning = "How often two rows of different classes are put in the right order. 1 is perfect."
+        scores.append(
+            Score("ROC AUC", float(roc_auc_score(y, predicted[:, 1], sample_weight=truth.weights)), 0.5, meaning)
+        )
+    return scores
+
+
+def by_class(outcome: Outcome) -> list[ClassScore]:
+    truth, said = outcome.truth, outcome.predicted.argmax(axis=1)
+    assert truth.classes is not None
+    weights, n_classes = np.ones(len(said)) if truth.weights is None else truth.weights, len(truth.classes)
+    right, true, claimed = (
+        np.bincount(own, each, n_classes).tolist()
+        for own, each in ((truth.y, weights * (said == truth.y)), (truth.y, weights), (said, weights))
+    )
+    return [
+        ClassScore(
+            str(truth.classes[at]),
+            count,
+            right[at] / true[at] if true[at] else None,
+            right[at] / claimed[at] if claimed[at] else None,
+        )
+        for at, count in enumerate(np.bincount(truth.y, minlength=n_classes).tolist())
+    ]
+
+
+def fit_estimate(model: Fitted, training: Truth | None = None) -> Score | None:
+    """The score that the fit itself measured on rows that it held out. The `training` targets give it a baseline."""
+    score = getattr(model, "oob_score_", None)
+    if score is not None:
+        meaning = "Each row was predicted by the trees that did not draw it."
+        if model.params_["oob_score"] is not True:
+            return Score("Your out-of-bag score", score, None, meaning)
+        if not hasattr(model, "classes_"):
+            return Score("R²", score, 0.0, meaning)
+        totals = None if training is None else np.bincount(training.y, training.weights)
+        return Score("Accuracy", score, None if totals is None else float(totals.max() / totals.sum()), meaning, True)
+    score = getattr(model, "validation_score_", None)
+    if score is None or not np.isfinite(score):
+        return None
+    meaning = "Measured during the fit, on rows that were set aside."
+    if getattr(model._fitted(), "blend", None) or model.params_.get("early_stopping"):
+        meaning += " They also guided its choices, so it may be a little hopeful."
+    if model.params_["scoring"] != "loss":
+        return Score(scoring_name(model).replace("_", " ").capitalize(), score, None, f"{meaning} Higher is better.")
+    if model.params_.get("class_weight") is not None:
+        return Score(f"{loss_name(model).capitalize()} under class weights", score, None, meaning)
+    loss, baseline = model._fitted().loss, None if training is None else _constant_loss(model, training)
+    if type(loss) is SquaredError:
+        return Score("Root mean squared error", score**0.5, baseline and baseline**0.5, meaning)
+    return Score(loss_name(model).capitalize(), score, baseline, meaning)
