@@ -15,6 +15,7 @@ MOST_HASHES = 4096
 _CELLS_AT_ONCE = 1 << 16
 _FEWEST_EXPECTED = 20  # training rows then pass for new ones once in e**20 tries
 _GAP_BITS = 0x7FC00000
+_SPREAD = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 
 
 class Sample(NamedTuple):
@@ -43,7 +44,7 @@ class Sample(NamedTuple):
     def overlap(self, hashes: np.ndarray) -> float | None:
         """The share of these rows that equal one of the table's, or None if they are too few to tell."""
         n_found, n_expected = np.count_nonzero(np.isin(hashes, self.hashes)), self.share * len(hashes)
-        return min(n_found / n_expected, 1.0) if self.share == 1 or n_expected >= _FEWEST_EXPECTED else None
+        return min(int(n_found) / n_expected, 1.0) if self.share == 1 or n_expected >= _FEWEST_EXPECTED else None
 
 
 class Fingerprint(NamedTuple):
@@ -108,9 +109,9 @@ def _hash_cells(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         rounded = values.astype(np.float64, copy=False).astype(np.float32) + np.float32(0.0)  # -0.0 becomes 0.0
     state = np.where(np.isnan(rounded), np.uint32(_GAP_BITS), rounded.view(np.uint32)).astype(np.uint64)
     state += (columns.astype(np.uint64) + np.uint64(1)) << np.uint64(32)
-    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        state *= np.uint64(factor)
-        state ^= state >> np.uint64(32)
+    for _ in range(3):  # with two turns, swapping the flags of two columns often keeps the sum
+        state *= np.uint64(_SPREAD)
+        state ^= state >> np.uint64(29)
     return state
 
 

@@ -11,7 +11,7 @@ from stagewise.explain.outcome import Fitted, Outcome, outcome_of
 from stagewise.plot import canvas
 from stagewise.plot.inputs import read_label, require_kind
 
-_MOST_CURVES, _MOST_CLASSES = 8, 12
+_MOST_CURVES, MOST_CLASSES = 8, 12
 _ROWS_PER_BIN = 20
 
 
@@ -139,7 +139,7 @@ def confusion(model: Fitted, X: Any, y: Any, *, sample_weight: Any = None, ax: A
 def draw_confusion(ax: Axes, outcome: Outcome) -> Axes:
     truth, n_classes = outcome.truth, outcome.predicted.shape[1]
     counts = np.bincount(truth.y, minlength=n_classes)
-    shown = _most_frequent(counts, _MOST_CLASSES - (n_classes > _MOST_CLASSES))
+    shown = _most_frequent(counts, MOST_CLASSES - (n_classes > MOST_CLASSES))
     names = [_class_name(outcome, at, 18) for at in shown] + ["(others)"] * (len(shown) < n_classes)
     slots, cells = np.full(n_classes, len(shown)), np.zeros((len(names), len(names)))
     slots[shown] = range(len(shown))

@@ -66,7 +66,7 @@ def learning_curves(model: Fitted, metric: str | None = None, *, ax: Axes | None
     metric = ("loss" if "loss" in metrics else metrics[0]) if metric is None else metric
     if metric not in metrics:
         raise ValueError(f"metric={metric!r} was not measured in this fit, which has {metrics}.")
-    names = {metric: "training rows", f"training_{metric}": "training rows", f"validation_{metric}": "held-out rows"}
+    names = {metric: "training rows", f"training_{metric}": "training rows", f"validation_{metric}": "validation rows"}
     ax, drawn = canvas.one_axes(ax), [name for name in names if name in history]
     entries = [
         (_draw_curve(ax, history[name], canvas.colour(int("validation" in name))), names[name]) for name in drawn
@@ -99,9 +99,7 @@ def learning_rates(models: Iterable[Fitted], *, on: str | None = None, ax: Axes 
         ax, [(_draw_curve(ax, own), rate) for own, rate in zip(curves, rates, strict=True)], title="learning rate"
     )
     _dress(ax, curves)
-    return canvas.describe(
-        ax, f"Loss on the {'training' if on == 'training' else 'held-out'} rows", y=loss_name(models[0])
-    )
+    return canvas.describe(ax, f"Loss on the {on} rows", y=loss_name(models[0]))
 
 
 def _draw_curve(ax: Axes, curve: np.ndarray, colour: Any = None) -> Any:

@@ -16,7 +16,7 @@ from stagewise.plot import canvas
 from stagewise.plot.inputs import classes_of, fitted, read_label, require_label
 from stagewise.plot.scales import MOST_LEVELS, Scale
 
-_MOST_CURVES, _MOST_CLASSES = 60, 8
+_MOST_CURVES, MOST_CLASSES = 60, 6
 
 
 def term_name(term: Term, has_names: bool) -> str:
@@ -65,7 +65,7 @@ def dependence(
 ) -> Axes:
     """The mean prediction as one column is varied, or a list of two. `individual` adds the curves of up to 60 rows.
 
-    Over two classes and without a `label`, it shows the eight classes that move most. For the other parameters see
+    Over two classes and without a `label`, it shows the six classes that move most. For the other parameters see
     the estimators' `partial_dependence`.
     """
     schema, classes = fitted(model).schema, classes_of(model)
@@ -74,7 +74,7 @@ def dependence(
     if individual and len(positions) > 1:
         raise ValueError("individual=True draws curves, so it takes one column.")
     place = (require_label if individual or len(positions) > 1 else read_label)(classes, label)
-    if grid is None:
+    if is_usual_grid := grid is None:
         grid = {position: MOST_LEVELS for position in positions if schema[position].is_category}
     found = model.partial_dependence(X, positions, grid=grid, raw=raw, max_rows=max_rows)
     curves, unit = found.individual, score_name(model) if raw else "prediction" if classes is None else "probability"
@@ -92,12 +92,14 @@ def dependence(
         _draw_curve(ax, *scales[0], curves.mean(axis=0), color=canvas.colour(0), linewidth=2)
     else:
         means = curves.mean(axis=0).T
-        shown = np.sort(np.argsort(-np.ptp(means, axis=1), kind="stable")[:_MOST_CLASSES])
+        shown = np.sort(np.argsort(-np.ptp(means, axis=1), kind="stable")[:MOST_CLASSES])
         lines = [_draw_curve(ax, *scales[0], means[at], color=canvas.colour(index)) for index, at in enumerate(shown)]
         entries = [(line, canvas.brief(found.output_names[at], 16)) for line, at in zip(lines, shown, strict=True)]
         canvas.legend(ax, entries, loc="upper left", bbox_to_anchor=(1.0, 1.0), handlelength=1.0, frameon=False)
     if len(scales) == 1 and found.axes[0].kind == CATEGORY:  # labels read better down the side
         scales[0][0].dress(ax.yaxis)
+        if is_usual_grid and len(found.axes[0].labels) == MOST_LEVELS < len(schema[positions[0]].labels):
+            canvas.describe(ax, y=f"{scales[0][0].name} ({MOST_LEVELS} most frequent)")
         ax.set_ylim(len(found.axes[0].labels) - 0.5, -0.5)
         ax.grid(True, axis="y", alpha=0.4)
         return canvas.describe(ax, x=f"mean {unit}")
@@ -127,10 +129,8 @@ def _draw_curve(ax: Axes, scale: Scale, numbers: np.ndarray, values: np.ndarray,
     if is_apart.all():
         return apart
     order = np.flatnonzero(~is_apart)[np.argsort(places[~is_apart])]
-    look = {"markersize": 4, "marker": "o" * (len(order) <= MOST_LEVELS)} | look
-    return ax.plot(places[order], values[order], marker="o" * (len(order) <= MOST_LEVELS), **{"markersize": 4} | look)[
-        0
-    ]
+    look.setdefault("markersize", 4)
+    return ax.plot(places[order], values[order], marker="o" * (len(order) <= MOST_LEVELS), **look)[0]
 
 
 def _draw_plane(ax: Axes, scales: list[tuple[Scale, np.ndarray]], means: np.ndarray, unit: str) -> None:

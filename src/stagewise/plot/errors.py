@@ -41,7 +41,7 @@ def draw_residuals(ax: Axes, outcome: Outcome, along: tuple[Scale, np.ndarray] |
         scale, numbers = along
         places, shown = scale.places(numbers), scale.scattered(numbers[rows])
         is_apart = np.isnan(numbers) | scale.column.is_category
-    entries = [
+    entries: list[tuple[Any, str]] = [
         (
             ax.scatter(shown, errors[rows], color=canvas.colour(0), **canvas.dots(len(rows))),
             _rows_text(len(rows), len(errors)),

@@ -73,7 +73,9 @@ class Scale:
         if self.column.is_category:
             return self.levels
         low, high = self.low - margin * self.span, max(self.high, self.low + self.span) + margin * self.span
-        return np.linspace(*np.clip((low, high), 0, _DAY - 1) if self.column.kind == TIME else (low, high), n_points)
+        if self.column.kind == TIME:
+            low, high = max(low, 0.0), min(high, _DAY - 1)
+        return np.linspace(low, high, n_points)
 
     def dress(self, axis: Any) -> None:
         """Name the axis and its ticks, once the data are drawn."""

@@ -62,7 +62,7 @@ def draw_beeswarm(ax: Axes, found: Explanation, sign: float, unit: str, max_term
     canvas.colour_bar(ax, ScalarMappable(cmap=colours), "").set_ticks([0, 1], labels=["low", "high"])
     if has_plain:
         place = {"loc": "lower right", "bbox_to_anchor": (1.0, 1.0), "borderaxespad": 0, "handletextpad": 0}
-        canvas.legend(ax, [(plain, "a label, a cross or a gap")], frameon=False, markerscale=2, **place)
+        canvas.legend(ax, [(plain, "not a number, or missing")], frameon=False, markerscale=2, **place)
     return canvas.describe(ax, x=f"effect on the {unit}")
 
 

@@ -60,8 +60,9 @@ class View:
         colour = colour or canvas.colour(1)
         if self.has_grid:
             return ax.plot(self.scales[0].exact_places(self._grids[0]), values, color=colour, **line)[0]
-        look = canvas.dots(len(self.rows)) | {"marker": "_", "linewidths": 1.5}
-        return ax.scatter(self._places[0], values[self.rows], color=colour, **look | {"s": 2 * look["s"]})
+        look = canvas.dots(len(self.rows))
+        look.update(marker="_", linewidths=1.5, s=2 * look["s"])
+        return ax.scatter(self._places[0], values[self.rows], color=colour, **look)
 
     def draw_plane(
         self, ax: Axes, values: np.ndarray, norm: Normalize, label: str, rows: Any = None, falls: bool = False
@@ -74,7 +75,14 @@ class View:
         mesh = self._fill(ax, values, cmap=colours.reversed() if falls else colours, norm=norm)
         canvas.colour_bar(ax, mesh, label)
         if rows is not None:
-            ax.scatter(*self._places, c=rows[self.rows], cmap=mesh.get_cmap(), norm=norm, **self._outlined(ax))
+            ax.scatter(
+                self._places[0],
+                self._places[1],
+                c=rows[self.rows],
+                cmap=mesh.get_cmap(),
+                norm=norm,
+                **self._outlined(ax),
+            )
 
     def draw_model(self, ax: Axes, truth: Truth | None, predicted: np.ndarray, classes: Any, place: int | None) -> None:
         """Predictions or probabilities for the probe, with the truth. `place` is the class to show."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stagewise.explain.outcome import Truth, counted
 from stagewise.report.columns import Caution
-from stagewise.report.description import listed
+from stagewise.report.description import listed, shorten
 from stagewise.report.rows import HELD_OUT, TRAINING, Origin
 from stagewise.report.scores import ClassScore, Score
 
@@ -39,7 +39,7 @@ def _of_scores(truth: Truth, origin: Origin, first: Score, estimate: Score | Non
     if len(truth.y) < _FEW_ROWS:
         detail = "Scores on so few can differ a lot by chance."
         yield Caution("few rows", f"This report rests on only {counted(len(truth.y), 'row')}.", detail)
-    expected = estimate if estimate and estimate.name == first.name else None
+    expected = estimate if estimate and not estimate.is_doubted and estimate.name == first.name else None
     judged = expected if expected and expected.baseline and origin.kind == TRAINING else first
     if judged.baseline and judged.value >= judged.baseline - 0.005 * abs(judged.baseline):
         detail = f"Its {judged.name.lower()} is {judged.text(judged.value)}, against {judged.text(judged.baseline)}."
@@ -57,6 +57,6 @@ def _of_scores(truth: Truth, origin: Origin, first: Score, estimate: Score | Non
 
 def _of_classes(classes: list[ClassScore]) -> Iterator[Caution]:
     if rare := sorted((each for each in classes if each.n_rows < _FEW_IN_CLASS), key=lambda each: each.n_rows):
-        counts = listed([f"“{each.label[:24]}” has {each.n_rows}" for each in rare], 6)
+        counts = listed([f"“{shorten(each.label, 24)}” ({counted(each.n_rows, 'row')})" for each in rare], 6)
         headline = "One class has few rows." if len(rare) == 1 else f"{len(rare):,} classes have few rows."
-        yield Caution("rare class", headline, f"Among these rows, {counts}. Figures on so few are unreliable.")
+        yield Caution("rare class", headline, f"In this table: {counts}. Figures on so few are unreliable.")

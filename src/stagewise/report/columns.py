@@ -132,7 +132,8 @@ def _cautions(column: ColumnSchema, name: str, numbers: np.ndarray, is_gap: np.n
 def _are_numerals(labels: tuple[object, ...]) -> bool:
     some = labels[:: max(len(labels) // 500, 1)]
     n_numerals = sum(isinstance(label, str) and bool(_NUMERAL.fullmatch(label)) for label in some)
-    return len(labels) >= _FEWEST_ROWS and n_numerals >= _MOSTLY * len(some)
+    are_codes = len({len(str(label)) for label in some}) == 1 and str(some[0]).isdigit()  # such as postcodes
+    return len(labels) >= _FEWEST_ROWS and not are_codes and n_numerals >= _MOSTLY * len(some)
 
 
 def _is_identifier(column: ColumnSchema, name: str, present: np.ndarray) -> bool:

@@ -16,6 +16,7 @@ from stagewise.data.table import Table
 from stagewise.explain.outcome import Fitted, Outcome, score_name
 from stagewise.plot import canvas, classes, curves, effects, errors, shapley
 from stagewise.report.description import Bar, bars, name_of, shorten
+from stagewise.report.rows import doubt_validation
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, so any script shows
@@ -65,6 +66,7 @@ def of_errors(outcome: Outcome) -> list[Picture]:
     place = 1 if len(outcome.truth.classes) == 2 else None
     honest = "Rows are grouped by probability. On the dashed line, what is given 30% happens 30% of the time."
     mixed = "Each line shows, in %, what the rows of one true class were predicted to be. The diagonal is right."
+    mixed += " Rarer classes count as one." * (len(outcome.truth.classes) > classes.MOST_CLASSES)
     found = [
         picture(
             "Can the probabilities be trusted?", honest, partial(classes.draw_calibration, outcome=outcome, place=place)
@@ -87,9 +89,13 @@ def of_errors(outcome: Outcome) -> list[Picture]:
 def of_learning(model: Fitted) -> list[Picture]:
     if "training_loss" not in model.history_ and "objective" not in model.history_:
         return []
-    caption = "The error after each round of the fit. Only the curve of the held-out rows says how new rows will fare."
+    caption = (
+        "The error after each round of the fit. Only the curve of the validation rows says how new rows will fare."
+    )
     if "validation_loss" not in model.history_:
         caption = "The error on the training rows after each round. It does not say how new rows will fare."
+    elif doubt := doubt_validation(model):
+        caption = f"The error after each round of the fit. The validation rows may not be held out: {doubt.lower()}"
     elif getattr(model._fitted(), "blend", None):
         caption += " The curves are averages over the members, which do better together than alone."
     return [picture("Learning curves", caption, lambda ax: curves.learning_curves(model, ax=ax))]
@@ -122,6 +128,9 @@ def of_drivers(model: Fitted, X: Any, table: Table, rows: np.ndarray) -> Drivers
         pictures.append(picture("Effects, row by row", caption, draw))
     for position in [at for at in np.argsort(-by_column, kind="stable").tolist() if by_column[at]][:_VARIED_COLUMNS]:
         caption = "The mean prediction if every row had this value, and all else stayed the same."
+        caption += f" Shown are the {effects.MOST_CLASSES} classes that move most." * (
+            len(found.output_names) > effects.MOST_CLASSES
+        )
         title = f"The effect of “{shorten(name_of(schema, position))}”"
         pictures.append(picture(title, caption, partial(_draw_dependence, model, X, position)))
     return Drivers(bars(names, sizes, _SHOWN_TERMS), len(rows), pictures)

@@ -10,7 +10,7 @@ import numpy as np
 from stagewise.explain.outcome import Fitted, outcome_of
 from stagewise.report import cautions, columns, description, figures, scores
 from stagewise.report.rendering import render
-from stagewise.report.rows import TRAINING, find_origin
+from stagewise.report.rows import HELD_OUT, TRAINING, find_origin
 from stagewise.report.scores import Score
 from stagewise.runtime.files import write_atomically
 
@@ -53,6 +53,9 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
     truth, table = outcome.truth, own.schema.read(X, type(model).__name__)
     origin, measured = find_origin(model, table, truth.rows), scores.measure(model, X, outcome)
     estimate = scores.fit_estimate(model, truth if origin.kind == TRAINING else None)
+    is_new = origin.new_rows
+    on_new_rows = [] if is_new is None else scores.measure_part(model, X, outcome, is_new, table.n_rows)
+    trusted = measured if origin.kind == HELD_OUT else on_new_rows
     classes = [] if truth.classes is None else scores.by_class(outcome)
     described, doubts = columns.survey(model, table, truth)
     warnings = cautions.gather(doubts, truth, origin, measured[0], estimate, classes)
@@ -66,6 +69,9 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
         origin=origin,
         scores=measured,
         estimate=estimate,
+        on_new_rows=on_new_rows,
+        n_new_rows=0 if is_new is None else int(is_new.sum()),
+        verdict=scores.verdict(trusted[0] if trusted else estimate),
         warnings=warnings,
         classes=sorted(classes, key=lambda each: -each.n_rows)[:_SHOWN_CLASSES],
         n_classes=len(classes),
@@ -80,6 +86,10 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
     )
     lines = [f"Report on {len(truth.y):,} rows. {origin.headline}"]
     lines += [f"  {each.name}: {each.text(each.value)} (a constant: {each.text(each.baseline)})" for each in measured]
-    lines += [f"Held out by the fit: {estimate.name} {estimate.text(estimate.value)}"] if estimate else []
+    lines += (
+        [f"Held out by the fit: {estimate.name} {estimate.text(estimate.value)}"]
+        if estimate and not estimate.is_doubted
+        else []
+    )
     lines += [f"Warning: {each}" for each in warnings]
     return Report(page, origin.kind, tuple(measured), tuple(map(str, warnings)), "\n".join(lines))

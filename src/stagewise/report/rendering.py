@@ -22,7 +22,7 @@ def number(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.{int(0 < share < 1)}%}"
 
 
 @cache

@@ -8,8 +8,10 @@ import numpy as np
 from stagewise.explain.outcome import Fitted, Outcome, Truth, loss_name, scoring_name
 from stagewise.losses import SquaredError
 from stagewise.report.rendering import number, percent
+from stagewise.report.rows import doubt_validation
 
 _LEAST_PROBABILITY = 1e-15
+_ERRORS = ("Root mean squared error", "Log loss")
 
 
 class Score(NamedTuple):
@@ -18,6 +20,7 @@ class Score(NamedTuple):
     baseline: float | None
     meaning: str
     is_share: bool = False
+    is_doubted: bool = False  # of a fit's own estimate: whether its rows may have been trained on
 
     def text(self, value: float | None) -> str:
         return "" if value is None else percent(value) if self.is_share else number(value)
@@ -36,6 +39,24 @@ def measure(model: Fitted, X: Any, outcome: Outcome) -> list[Score]:
         return _of_classes(outcome)
     usual = _of_numbers(model, outcome)
     return _own_loss(model, X, outcome.truth) + usual
+
+
+def measure_part(model: Fitted, X: Any, outcome: Outcome, is_taken: np.ndarray, n_rows: int) -> list[Score]:
+    """On some of the outcome's rows. X has `n_rows`."""
+    truth = outcome.truth
+    weights, rows = None if truth.weights is None else truth.weights[is_taken], np.arange(n_rows)[truth.rows][is_taken]
+    return measure(
+        model, X, Outcome(truth._replace(y=truth.y[is_taken], weights=weights, rows=rows), outcome.predicted[is_taken])
+    )
+
+
+def verdict(score: Score | None) -> str:
+    """One sentence on an error that was measured on held-out rows."""
+    if score is None or score.baseline is None or not 0 <= score.value < score.baseline or score.name not in _ERRORS:
+        return ""
+    fall = 1 - score.value / score.baseline
+    amount = "over 99%" if fall > 0.99 else f"{fall:.0%}" if fall >= 0.01 else "under 1%"
+    return f"On held-out rows, its {score.name.lower()} is {amount} lower than that of a constant guess."
 
 
 def _mean_of(truth: Truth) -> Callable[[np.ndarray], float]:
@@ -152,6 +173,10 @@ def fit_estimate(model: Fitted, training: Truth | None = None) -> Score | None:
     meaning = "Measured during the fit, on rows that were set aside."
     if getattr(model._fitted(), "blend", None) or model.params_.get("early_stopping"):
         meaning += " They also guided its choices, so it may be a little hopeful."
+    if doubt := doubt_validation(model):
+        return Score(
+            scoring_name(model).capitalize(), score, None, f"Measured on the validation rows. {doubt}", False, True
+        )
     if model.params_["scoring"] != "loss":
         return Score(scoring_name(model).replace("_", " ").capitalize(), score, None, f"{meaning} Higher is better.")
     if model.params_.get("class_weight") is not None:
