@@ -58,7 +58,7 @@ def _numbers(given: Any, parameter: str) -> np.ndarray:
 
 def learning_curves(model: Fitted, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
     """What the fit measured after each round: by default the loss, or a `metric` such as "score" or "accuracy"."""
-    is_blend = bool(getattr(fitted(model), "blend", None))
+    is_blend = bool(fitted(model).blend)
     history = {name: curve for name, curve in model.history_.items() if name != "learning_rate"}
     metrics = list(dict.fromkeys(name.removeprefix("training_").removeprefix("validation_") for name in history))
     if not metrics:

@@ -74,14 +74,14 @@ def tree(
         node.colour = at if len(names) > 1 else int(means[at] > centre)
     ax = canvas.one_axes(ax)
     _draw(ax, found, nodes)
-    title = f"Tree of round {number:,}" + f", member {member}" * bool(getattr(own, "blend", None))
+    title = f"Tree of round {number:,}" + f", member {member}" * bool(own.blend)
     canvas.describe(ax, title, f"Leaves: {meaning}" + "\n• gaps and rare labels go this way" * bool(len(found.splits)))
     ax.xaxis.label.set_fontsize("small")
     return ax
 
 
 def _members_tree(model: Model, trees: list[Tree], number: int, member: Any) -> Tree:
-    blend = getattr(model, "blend", None)
+    blend = model.blend
     growing = [at for at, each in enumerate(blend.members, 1) if each.n_rounds >= number] if blend else [1]
     if not is_integer(member) or member not in growing:
         raise ValueError(f"member={member!r}, but the members that have a round {number:,} are {growing}.")

@@ -67,7 +67,7 @@ def facts(model: Fitted) -> list[tuple[str, str]]:
         size = f"{counted(len(leaves), 'tree')} of {np.mean(leaves):,.0f} leaves on average"
         size += "" if is_forest(model) or len(leaves) == model.n_iter_ else f", in {counted(model.n_iter_, 'round')}"
     found.append(("Size", size))
-    if blend := getattr(own, "blend", None):
+    if blend := own.blend:
         found.append(("Members", f"{counted(len(blend.members), 'boosted model')}, chosen by trials and averaged"))
     if own.derived:
         found.append(("Derived", f"{counted(len(own.derived), 'feature')} made from the columns"))

@@ -96,7 +96,7 @@ def of_learning(model: Fitted) -> list[Picture]:
         caption = "The error on the training rows after each round. It does not say how new rows will fare."
     elif doubt := doubt_validation(model):
         caption = f"The error after each round of the fit. The validation rows may not be held out: {doubt.lower()}"
-    elif getattr(model._fitted(), "blend", None):
+    elif model._fitted().blend:
         caption += " The curves are averages over the members, which do better together than alone."
     return [picture("Learning curves", caption, lambda ax: curves.learning_curves(model, ax=ax))]
 

@@ -171,7 +171,7 @@ def fit_estimate(model: Fitted, training: Truth | None = None) -> Score | None:
     if score is None or not np.isfinite(score):
         return None
     meaning = "Measured during the fit, on rows that were set aside."
-    if getattr(model._fitted(), "blend", None) or model.params_.get("early_stopping"):
+    if model._fitted().blend or model.params_.get("early_stopping"):
         meaning += " They also guided its choices, so it may be a little hopeful."
     if doubt := doubt_validation(model):
         return Score(
