@@ -207,6 +207,21 @@ def test_a_waterfall_ends_at_the_rows_score(kind, label):
     assert "4 other terms" in texts(ax)
 
 
+def test_an_automatic_fit_is_drawn_by_member_and_with_its_crosses_shared():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["a", "b", "c"])
+    model = GBMRegressor(n_members=2, learning_rate=0.3).fit(X, np.sign(X["a"] - X["b"]) + X["c"] / 9)
+    assert "a & b" in model.explain(X[:1]).feature_names
+    ax = plot.waterfall(model, X, 4, share_crosses=True)
+    assert len(ax.patches) == 3
+    assert ax.patches[-1].get_x() + ax.patches[-1].get_width() == pytest.approx(model.predict(X)[4])
+    for member, tree in enumerate(model._fitted().rounds[0], 1):
+        shown = texts(plot.tree(model, member=member, max_leaves=1))
+        assert any(text.endswith(f" {len(tree.values)} leaves {tree.leaf_rows.sum()} rows") for text in shown)
+    curve = plot.learning_curves(model).lines[1].get_ydata()
+    first, second = curve[np.isfinite(curve)][:2]
+    assert first != second
+
+
 def test_a_waterfall_takes_one_row_of_an_explanation():
     model, X, _ = fitted("many")
     shown = texts(plot.waterfall(model.explain(X[:9])[7], label="_low"))

@@ -2,7 +2,10 @@
 
 import base64
 import copy
+import os
 import re
+import shutil
+import subprocess
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -68,6 +71,29 @@ def test_the_page_is_one_inert_file_in_which_names_stay_text(kind, tmp_path):
     images = [base64.b64decode(each.partition(",")[2]) for each in page.addresses if "svg" in each[:20]]
     assert len(images) >= 7
     assert BAD_MATH in {text for image in images for text in ElementTree.fromstring(image).itertext()}
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_chromium_opens_the_page_in_silence_and_would_refuse_another_file(tmp_path):
+    def console(html):
+        (tmp_path / "page.html").write_text(html, encoding="utf-8")
+        flags = "--headless --disable-gpu --no-first-run --disable-background-networking --enable-logging=stderr"
+        command = [
+            "chromium",
+            *flags.split(),
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            f"--user-data-dir={tmp_path}/own",
+        ]
+        command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+        run = subprocess.run(
+            [*command, "--dump-dom", (tmp_path / "page.html").as_uri()], capture_output=True, timeout=120, check=True
+        )
+        assert b"How good is it?" in run.stdout
+        return [line for line in run.stderr.decode().splitlines() if ":CONSOLE" in line]
+
+    html = fitted("two")[0].report(NEW_X, as_target(NEW_Y, "two")).html
+    assert console(html) == []
+    assert "Content Security Policy" in console(html.replace("<main>", '<main><img src="other.png">'))[0]
 
 
 @pytest.mark.usefixtures("without_pictures")
@@ -151,6 +177,12 @@ class TestFigures:
         for rows in (slice(300), slice(300, None)):
             headlines = [each.partition(".")[0] for each in model.report(X[rows], y[rows]).warnings]
             assert headlines == ([f"“odd” {expected}"] if expected else [])
+
+    def test_rows_from_the_groups_of_training_are_pointed_out(self):
+        X = pd.DataFrame({"fine": PLAIN[:, 0], "shop": [f"shop {row // 10}" for row in range(600)]})
+        model = GBMRegressor(n_estimators=10, group_column="shop").fit(X[:300:2], NOISY[:300:2])
+        assert model.report(X[1:300:2], NOISY[1:300:2]).warnings[0].startswith("These rows are not from new groups.")
+        assert not model.report(X[300:], NOISY[300:]).warnings
 
     def test_rare_classes_few_rows_and_a_useless_model_are_pointed_out(self):
         y = np.where(np.arange(600) % 50 == 0, "rare", np.where(NOISY > 0, "a", "b"))

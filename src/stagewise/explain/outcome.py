@@ -32,7 +32,10 @@ class Outcome(NamedTuple):
 
 def outcome_of(model: Fitted, X: Any, y: Any, sample_weight: Any = None) -> Outcome:
     truth = model._truth(X, y, sample_weight)
-    return Outcome(truth, (model.predict(X) if truth.classes is None else model.predict_proba(X))[truth.rows])
+    predicted = model.predict(X) if truth.classes is None else model.predict_proba(X)
+    if truth.classes is None and predicted.ndim > 1:
+        raise ValueError(f"Errors need one prediction for each row, but {model._fitted().loss!r} gives several.")
+    return Outcome(truth, predicted[truth.rows])
 
 
 def is_forest(model: Fitted) -> bool:

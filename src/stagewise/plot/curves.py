@@ -62,12 +62,19 @@ def learning_curves(model: Fitted, metric: str | None = None, *, ax: Axes | None
     history = {name: curve for name, curve in model.history_.items() if name != "learning_rate"}
     metrics = list(dict.fromkeys(name.removeprefix("training_").removeprefix("validation_") for name in history))
     if not metrics:
-        raise ValueError(f"A {type(model).__name__} keeps no history. plot.animation measures its rounds on any rows.")
+        raise ValueError(
+            f"This {type(model).__name__} keeps no history. plot.animation measures its rounds on any rows."
+        )
     metric = ("loss" if "loss" in metrics else metrics[0]) if metric is None else metric
     if metric not in metrics:
         raise ValueError(f"metric={metric!r} was not measured in this fit, which has {metrics}.")
     names = {metric: "training rows", f"training_{metric}": "training rows", f"validation_{metric}": "validation rows"}
     ax, drawn = canvas.one_axes(ax), [name for name in names if name in history]
+    for name in (
+        drawn if is_blend else ()
+    ):  # trials are first judged after some rounds, and that value fills those before
+        n_filled = max(int(np.argmax(history[name] != history[name][0])) - 1, 0)
+        history[name] = np.append(np.full(n_filled, np.nan), history[name][n_filled:])
     entries = [
         (_draw_curve(ax, history[name], canvas.colour(int("validation" in name))), names[name]) for name in drawn
     ]

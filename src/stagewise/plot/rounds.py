@@ -22,7 +22,7 @@ def one_round(
     """
     own, classes = fitted(model), classes_of(model)
     if not hasattr(model, "trace"):
-        raise ValueError(f"A {type(model).__name__} fits no gradients. Try plot.tree and plot.animation.")
+        raise ValueError(f"This {type(model).__name__} fits no gradients. Try plot.tree and plot.animation.")
     number, place = read_round(round, model.n_iter_), require_label(classes, label)
     truth, traced, view = model._truth(X, y), model.trace(X, y).round(number), View(model, X, columns)
     probed = traced

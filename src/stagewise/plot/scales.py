@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib import dates
-from matplotlib.ticker import FuncFormatter, MultipleLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
-from stagewise.data.cells import DATETIME, DURATION, TIME
+from stagewise.data.cells import DATETIME, DURATION, NUMBER, TIME
 from stagewise.data.column import ColumnSchema
 from stagewise.data.schema import Schema
 from stagewise.explain.cells import as_shown
 from stagewise.plot.canvas import LITERAL, brief, ink, jitter, name_ticks
 
 MOST_LEVELS = 12
+_MOST_COUNT = 30  # the range of whole numbers that are drawn as steps
 _DAY = 86_400.0
 _UNITS = (("days", _DAY), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0))
 _GAP = 0.12  # how far beyond the values the gaps lie, as a share of their range
@@ -42,6 +43,7 @@ class Scale:
         self.span = self.high - self.low or max(abs(self.low) * 1e-3, 1.0)
         self.has_gaps, self.has_others = len(finite) < len(numbers) and bool(np.isnan(numbers).any()), False
         self._unit, self._origin = 1.0, 0.0
+        self._is_count = column.kind == NUMBER and self.span <= _MOST_COUNT and not (finite % 1).any()
         if column.is_category:
             levels, counts = np.unique(numbers, return_counts=True)
             self.levels = np.sort(levels[np.argsort(-counts, kind="stable")[:most_levels]])
@@ -65,14 +67,17 @@ class Scale:
         return self.places(numbers) if self.column.is_category else numbers / self._unit + self._origin
 
     def scattered(self, numbers: np.ndarray, key: int = 0) -> np.ndarray:
-        """Rows that share a label, or lack a value, are moved apart."""
+        """Rows that share a label or a small whole number, or lack a value, are moved apart."""
         width = 0.6 if self.column.is_category else np.isnan(numbers) * _GAP / 2 * self.span / self._unit
+        if self._is_count and len(numbers) > 10 * (self.span + 1):
+            width = np.where(np.isnan(numbers), width, 0.5)
         return self.places(numbers) + width * jitter(len(numbers) * (key + 1))[-len(numbers) :]
 
     def grid(self, n_points: int, margin: float = 0.0) -> np.ndarray:
         if self.column.is_category:
             return self.levels
-        low, high = self.low - margin * self.span, max(self.high, self.low + self.span) + margin * self.span
+        margin = 0.5 if margin and self._is_count and not self.has_gaps else margin * self.span
+        low, high = self.low - margin, max(self.high, self.low + self.span) + margin
         if self.column.kind == TIME:
             low, high = max(low, 0.0), min(high, _DAY - 1)
         return np.linspace(low, high, n_points)
@@ -90,6 +95,8 @@ class Scale:
             if self.span > 12 * 3600:
                 axis.set_major_locator(MultipleLocator(6))
             axis.set_major_formatter(FuncFormatter(lambda at, _: "{:02}:{:02}".format(*divmod(round(at * 60), 60))))
+        elif self._is_count:
+            axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         if self.has_gaps:
             self._mark_gaps(axis)
 

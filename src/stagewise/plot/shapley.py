@@ -27,25 +27,46 @@ def explain_rows(model: Fitted, table: Table, rows: np.ndarray) -> Explanation:
     return explain(fitted(model), Table(len(rows), cells), model.n_jobs, output_names=model._output_names())
 
 
+def by_column(found: Explanation) -> Explanation:
+    """With each cross's values shared equally among its columns. They still add up to the raw score."""
+    columns = {term.columns[0]: at for at, term in enumerate(found.terms) if term.kind != CROSS}
+    values = found._values.copy()
+    for at, term in enumerate(found.terms):
+        if term.kind == CROSS:
+            if not columns.keys() >= set(term.columns):
+                raise ValueError(f"share_crosses needs the columns of {term.name!r}, which this explanation has lost.")
+            values[:, [columns[each] for each in term.columns]] += values[:, [at]] / len(term.columns)
+    kept = list(columns.values())
+    terms = tuple(found.terms[at] for at in kept)
+    return Explanation(
+        terms, found.output_names, found.axes, values[:, kept], None, found._base, found._cells, found._schema
+    )
+
+
 def beeswarm(
     model: Fitted | Explanation,
     X: Any = None,
     *,
     label: Any = None,
+    share_crosses: bool = False,
     max_terms: int = 12,
     max_rows: int | None = 1000,
     ax: Axes | None = None,
 ) -> Axes:
-    """A dot for each row and term at its SHAP value, coloured by the row's value. Takes `model.explain(X)` as well."""
+    """A dot for each row and term at its SHAP value, coloured by the row's value. Takes `model.explain(X)` as well.
+
+    `share_crosses` divides each cross's values equally among its columns.
+    """
     most = read_count(max_terms, "max_terms")
     found, sign, unit = _explained(model, X, label, lambda table: choose_rows(table, max_rows))
+    found = by_column(found) if share_crosses else found
     return draw_beeswarm(canvas.one_axes(ax, min(most, len(found.terms)) + 2), found, sign, unit, most)
 
 
 def draw_beeswarm(ax: Axes, found: Explanation, sign: float, unit: str, max_terms: int) -> Axes:
     values, colours = sign * found._values[:, :, 0], canvas.two_sided(ax, middle=0.4)
     order = np.argsort(-np.abs(values).sum(axis=0), kind="stable")[:max_terms]
-    look, has_plain = canvas.dots(4 * len(values)), False
+    look, has_plain, has_shades = canvas.dots(4 * len(values)), False, False
     for line, at in enumerate(order):
         term, heights = found.terms[at], line + _swarm(values[:, at], np.ptp(values[:, order]))
         cells = found._cells[:, term.columns[0]]
@@ -55,12 +76,13 @@ def draw_beeswarm(ax: Axes, found: Explanation, sign: float, unit: str, max_term
         shades = (ranks - ranks.min()) / np.ptp(ranks) if len(ranks) and np.ptp(ranks) else np.full(len(ranks), 0.5)
         plain = ax.scatter(values[is_plain, at], heights[is_plain], color=canvas.colour(2), **look)
         ax.scatter(values[~is_plain, at], heights[~is_plain], c=shades, cmap=colours, vmin=0, vmax=1, **look)
-        has_plain |= bool(is_plain.any())
+        has_plain, has_shades = has_plain or bool(is_plain.any()), has_shades or not is_plain.all()
     ax.axvline(0.0, **canvas.guide())
     canvas.name_ticks(ax.yaxis, [term_name(found.terms[at], found._schema.has_names) for at in order], 24)
     ax.set_ylim(len(order) - 0.4, -0.6)
-    canvas.colour_bar(ax, ScalarMappable(cmap=colours), "").set_ticks([0, 1], labels=["low", "high"])
-    if has_plain:
+    if has_shades:
+        canvas.colour_bar(ax, ScalarMappable(cmap=colours), "").set_ticks([0, 1], labels=["low", "high"])
+    if has_plain and has_shades:
         place = {"loc": "lower right", "bbox_to_anchor": (1.0, 1.0), "borderaxespad": 0, "handletextpad": 0}
         canvas.legend(ax, [(plain, "not a number, or missing")], frameon=False, markerscale=2, **place)
     return canvas.describe(ax, x=f"effect on the {unit}")
@@ -82,15 +104,17 @@ def waterfall(
     row: int | None = None,
     *,
     label: Any = None,
+    share_crosses: bool = False,
     max_terms: int = 10,
     ax: Axes | None = None,
 ) -> Axes:
     """How one row's raw score comes about, from the base value down. Takes `model.explain(X)[row]` as well.
 
-    `row` counts from 0, and is needed if there are several.
+    `row` counts from 0, and is needed if there are several. `share_crosses` is as for `beeswarm`.
     """
     most = read_count(max_terms, "max_terms")
     found, sign, unit = _explained(model, X, label, lambda table: _one_row(row, table.n_rows))
+    found = by_column(found) if share_crosses else found
     values = sign * found._values[0, :, 0]
     base = (1.0 if sign < 0 and unit.startswith("probability") else 0.0) + sign * float(found._base[0])
     order, cells = np.argsort(-np.abs(values), kind="stable"), found._shown()[0]

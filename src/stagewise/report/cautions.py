@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from stagewise.explain.outcome import Truth, counted
-from stagewise.report.columns import Caution
+from stagewise.report.columns import KNOWN_GROUPS, Caution
 from stagewise.report.description import listed, shorten
 from stagewise.report.rows import HELD_OUT, TRAINING, Origin
 from stagewise.report.scores import ClassScore, Score
 
 _FEW_ROWS, _FEW_IN_CLASS = 100, 20
 _MOST_OF_A_KIND = 4
-_ORDER = ("giveaway", "useless", "too good", "worse", "identifier", "rare class")
+_ORDER = ("giveaway", KNOWN_GROUPS, "useless", "too good", "worse", "identifier", "rare class")
 
 
 def gather(
@@ -25,7 +25,8 @@ def gather(
     """The gravest first, and only a few of each kind. `first` is the error by which the model is judged."""
     by_kind = defaultdict(list)
     for caution in (*of_columns, *_of_scores(truth, origin, first, estimate), *_of_classes(classes)):
-        by_kind[caution.kind].append(caution)
+        if caution.kind != KNOWN_GROUPS or origin.kind != TRAINING:  # of which that goes without saying
+            by_kind[caution.kind].append(caution)
     found = []
     for kind in sorted(by_kind, key=lambda kind: _ORDER.index(kind) if kind in _ORDER else len(_ORDER)):
         *shown, last = by_kind[kind][:_MOST_OF_A_KIND]

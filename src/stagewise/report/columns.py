@@ -18,6 +18,7 @@ from stagewise.report.description import KINDS, listed, name_of
 from stagewise.report.rendering import percent
 
 MOST_COLUMNS = 200
+KNOWN_GROUPS = "known groups"
 _SCANNED_ROWS, _FEWEST_ROWS = 20_000, 30
 _GIVES_AWAY = 0.95
 _MOSTLY, _NEW_LABELS = 0.9, 0.2
@@ -55,6 +56,13 @@ def survey(model: Fitted, table: Table, truth: Truth) -> tuple[list[Column], lis
         read_as += f", the {roles[position]}" if position in roles else ""
         is_gap = numbers == MISSING if column.is_category else np.isnan(numbers)
         columns.append(Column(name, read_as, _describe_values(column, numbers[~is_gap]), float(is_gap.mean())))
+        if (
+            roles.get(position) == "group"
+            and column.is_category
+            and (share := np.mean(numbers >= FIRST_LABEL)) > _NEW_LABELS
+        ):
+            detail = f"{percent(share)} of them have a “{name}” that training had, so new groups may score worse."
+            cautions.append(Caution(KNOWN_GROUPS, "These rows are not from new groups.", detail))
         if position in schema.features:
             cautions += _cautions(column, name, numbers, is_gap)
             if (strength := agreement(numbers[sample], column.is_category, truth, sample)) >= _GIVES_AWAY:

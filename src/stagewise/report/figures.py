@@ -97,7 +97,7 @@ def of_learning(model: Fitted) -> list[Picture]:
     elif doubt := doubt_validation(model):
         caption = f"The error after each round of the fit. The validation rows may not be held out: {doubt.lower()}"
     elif model._fitted().blend:
-        caption += " The curves are averages over the members, which do better together than alone."
+        caption += " The curves are averages over the members, which usually do better together than alone."
     return [picture("Learning curves", caption, lambda ax: curves.learning_curves(model, ax=ax))]
 
 
@@ -112,12 +112,9 @@ def of_drivers(model: Fitted, X: Any, table: Table, rows: np.ndarray) -> Drivers
     rows = rows[
         canvas.some_rows(len(rows), int(np.clip(_EXPLAINED_LEAVES // size, _FEWEST_EXPLAINED, _MOST_EXPLAINED)))
     ]
-    found = shapley.explain_rows(model, table, rows)
+    found = shapley.by_column(shapley.explain_rows(model, table, rows))
     sizes = np.abs(found._values).mean(axis=(0, 2))
     names = [effects.term_name(term, schema.has_names) for term in found.terms]
-    by_column = np.zeros(len(schema))
-    for term, own_size in zip(found.terms, sizes, strict=True):
-        by_column[list(term.columns)] += own_size / len(term.columns)
     pictures, labels = [], getattr(model, "classes_", None)
     if not found.output_names and sizes.any():
         unit = score_name(model) + ("" if labels is None else f" of {canvas.class_name(labels[1], 16)}")
@@ -126,7 +123,7 @@ def of_drivers(model: Fitted, X: Any, table: Table, rows: np.ndarray) -> Drivers
         )
         draw = partial(shapley.draw_beeswarm, found=found, sign=1.0, unit=unit, max_terms=_SWARMED_TERMS)
         pictures.append(picture("Effects, row by row", caption, draw))
-    for position in [at for at in np.argsort(-by_column, kind="stable").tolist() if by_column[at]][:_VARIED_COLUMNS]:
+    for position in [at for at in np.argsort(-sizes, kind="stable").tolist() if sizes[at]][:_VARIED_COLUMNS]:
         caption = "The mean prediction if every row had this value, and all else stayed the same."
         caption += f" Shown are the {effects.MOST_CLASSES} classes that move most." * (
             len(found.output_names) > effects.MOST_CLASSES

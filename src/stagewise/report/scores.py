@@ -37,7 +37,7 @@ def measure(model: Fitted, X: Any, outcome: Outcome) -> list[Score]:
     """The first is an error, by which the model is judged against the constant."""
     if outcome.truth.classes is not None:
         return _of_classes(outcome)
-    usual = _of_numbers(model, outcome)
+    usual = _of_numbers(outcome)
     return _own_loss(model, X, outcome.truth) + usual
 
 
@@ -63,11 +63,9 @@ def _mean_of(truth: Truth) -> Callable[[np.ndarray], float]:
     return lambda values: float(np.average(values, weights=truth.weights))
 
 
-def _of_numbers(model: Fitted, outcome: Outcome) -> list[Score]:
-    (truth, predicted), loss = outcome, model._fitted().loss
+def _of_numbers(outcome: Outcome) -> list[Score]:
+    truth, predicted = outcome
     y, mean = truth.y, _mean_of(truth)
-    if predicted.ndim != 1:
-        raise ValueError(f"A report needs one prediction for each row, but {loss!r} gives several.")
     squared, spread = mean((y - predicted) ** 2), mean((y - mean(y)) ** 2)
     median = np.quantile(y, 0.5, weights=truth.weights, method="inverted_cdf")
     scores = [
