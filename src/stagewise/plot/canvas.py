@@ -19,10 +19,11 @@ _MARKERS = "o^sDvPX"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def one_axes(ax: Axes | None, n_lines: int = 0) -> Axes:
-    """A new figure is tall enough for `n_lines` of text."""
+def one_axes(ax: Axes | None, n_lines: int = 0, n_letters: int = 0) -> Axes:
+    """A new figure is tall enough for `n_lines` of text, and wide enough for `n_letters`."""
     if ax is None:
         width, height = matplotlib.rcParams["figure.figsize"]
+        width = max(width, n_letters * font_size() / 120)
         return _new_axes(1, (width, 1.3 + n_lines * font_size() / 36 if n_lines else height))[0]
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}.")

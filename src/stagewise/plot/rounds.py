@@ -12,6 +12,8 @@ from stagewise.plot.inputs import classes_of, fitted, read_round, require_label,
 from stagewise.plot.trees import tree
 from stagewise.plot.views import View
 
+_WHOLE_LEAVES, _FOLDED_LEAVES = 8, 5  # that a panel has room for; a box of several leaves is wider
+
 
 def one_round(
     model: Fitted, X: Any, y: Any, round: int = 1, *, columns: Any = None, label: Any = None, axes: Any = None
@@ -46,7 +48,8 @@ def one_round(
         first.text(0.5, 0.5, name, ha="center", va="center", transform=first.transAxes, **canvas.LITERAL)
         canvas.describe(first, f"Learner of round {number:,}").set_axis_off()
     else:
-        tree(model, number, label=label, ax=first)
+        is_small = max(len(each.values) for each in own.rounds[number - 1]) <= _WHOLE_LEAVES
+        tree(model, number, label=label, max_leaves=_WHOLE_LEAVES if is_small else _FOLDED_LEAVES, ax=first)
     if view.is_plane:
         view.draw_plane(second, fits, CenteredNorm(0.0, np.abs(gradients).max() or 1.0), wanted, gradients, True)
     else:

@@ -11,7 +11,7 @@ from stagewise.data.cells import DATETIME, DURATION, NUMBER, TIME
 from stagewise.data.column import ColumnSchema
 from stagewise.data.schema import Schema
 from stagewise.explain.cells import as_shown
-from stagewise.plot.canvas import LITERAL, brief, ink, jitter, name_ticks
+from stagewise.plot.canvas import LITERAL, brief, ink, jitter, name_ticks, paper
 
 MOST_LEVELS = 12
 _MOST_COUNT = 30  # the range of whole numbers that are drawn as steps
@@ -108,5 +108,8 @@ class Scale:
         axis.set_ticks([tick for tick in axis.get_majorticklocs() if first <= tick < start])
         (ax.set_xlim if is_x else ax.set_ylim)(first, stop)
         place, transform = ((middle, 0.98), ax.get_xaxis_transform()) if is_x else ((0.99, middle), None)
+        behind = {"boxstyle": "square,pad=0.1", "fc": paper(ax), "ec": "none", "alpha": 0.7}
         align = {"ha": "center", "va": "top", "rotation": 90} if is_x else {"ha": "right", "va": "center"}
-        ax.text(*place, "missing", transform=transform or ax.get_yaxis_transform(), fontsize="small", **align)
+        ax.text(
+            *place, "missing", transform=transform or ax.get_yaxis_transform(), fontsize="small", bbox=behind, **align
+        )

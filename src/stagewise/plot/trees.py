@@ -16,6 +16,7 @@ from stagewise.plot.inputs import classes_of, fitted, read_label, read_round, re
 from stagewise.plot.questions import question
 from stagewise.trees.tree import Tree
 
+_WIDEST = 32  # leaves, that a new figure makes room for
 _LETTER_WIDTH, _LINE_HEIGHT, _SMALLEST_FONT = 0.6, 1.25, 5.0  # the first two in font sizes
 
 
@@ -72,7 +73,7 @@ def tree(
         )
         node.strength = 0.45 * abs(means[at] - centre) / (np.abs(values - centre).max() or 1.0)
         node.colour = at if len(names) > 1 else int(means[at] > centre)
-    ax = canvas.one_axes(ax)
+    ax = canvas.one_axes(ax, n_letters=12 * min(sum(not node.is_open for node in nodes), _WIDEST))
     _draw(ax, found, nodes)
     title = f"Tree of round {number:,}" + f", member {member}" * bool(own.blend)
     canvas.describe(ax, title, f"Leaves: {meaning}" + "\n• gaps and rare labels go this way" * bool(len(found.splits)))
@@ -145,7 +146,7 @@ def _fit_texts(ax: Axes, nodes: list[_Node], width: int, height: int) -> tuple[f
     while True:
         is_last, widths = size <= _SMALLEST_FONT, [max(int((room / size - 0.9) / _LETTER_WIDTH), 4) for room in rooms]
         lines = [
-            [line for part in node.text.split("\n") for line in textwrap.wrap(part, most, break_long_words=is_last)]
+            [line for part in node.text.split("\n") for line in textwrap.wrap(part, most, break_long_words=False)]
             for node, most in zip(nodes, np.minimum(widths, 28).tolist(), strict=True)
         ]
         is_narrow = all(max(map(len, own)) <= most for own, most in zip(lines, widths, strict=True))

@@ -74,14 +74,16 @@ class View:
         colours = canvas.two_sided(ax, 0.6 if rows is None else 0.85)
         mesh = self._fill(ax, values, cmap=colours.reversed() if falls else colours, norm=norm)
         canvas.colour_bar(ax, mesh, label)
-        if rows is not None:
+        if rows is not None:  # a middling dot has the background's colour, so only its outline shows
+            look = self._outlined(ax)
+            look["edgecolors"] = [canvas.tint(ax, canvas.ink(), 0.7)]
             ax.scatter(
                 self._places[0],
                 self._places[1],
                 c=rows[self.rows],
                 cmap=mesh.get_cmap(),
                 norm=norm,
-                **self._outlined(ax),
+                **look,
             )
 
     def draw_model(self, ax: Axes, truth: Truth | None, predicted: np.ndarray, classes: Any, place: int | None) -> None:

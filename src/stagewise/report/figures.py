@@ -30,7 +30,7 @@ _WIDTH, _HEIGHT = 4.2, 3.2  # inches: about a phone's width, at which the text s
 _SHOWN_TERMS, _SWARMED_TERMS, _VARIED_COLUMNS = 12, 8, 4
 # SHAP values cost about the same for each row and leaf, so a larger model explains fewer rows.
 _EXPLAINED_LEAVES, _FEWEST_EXPLAINED, _MOST_EXPLAINED = 100_000_000, 64, 1000
-_VARIED_ROWS = 200
+_VARIED_ROWS = 500
 
 
 class Picture(NamedTuple):
