@@ -11,7 +11,7 @@ from stagewise.export.lightgbm_text import to_lightgbm_text
 from stagewise.model.model import Model
 from stagewise.runtime.files import write_atomically
 
-_WRITTEN_FIELDS = {"schema", "bins", "loss", "init", "rounds", "derived", "drops", "blend"}  # trees hold their weights
+_WRITTEN_FIELDS = {"schema", "bins", "loss", "init", "rounds", "derived", "drops", "blend", "calibration"}
 _WRITTEN_ROLES = {"offset", "group", "time"}
 
 

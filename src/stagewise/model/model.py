@@ -15,6 +15,7 @@ from stagewise.losses import Loss
 from stagewise.model.blend import Blend
 from stagewise.model.borrowed import InitEstimator, Learner, as_inputs
 from stagewise.model.dropout import NO_DROP, Drop, final_weights, scaled
+from stagewise.model.intervals import Calibration
 from stagewise.model.predictor import Predictor
 from stagewise.runtime.lazy import cached_property
 from stagewise.trees.tree import Tree, join_splits
@@ -42,6 +43,7 @@ class Model:
     init_estimator: InitEstimator | None = None
     learners: tuple[tuple[Learner, ...], ...] = ()  # by round and output; there are then no bins, and rounds are empty
     blend: Blend | None = None  # the members of an automatic fit
+    calibration: Calibration | None = None  # for intervals; no prediction depends on it
 
     def __reduce__(self) -> tuple[Any, ...]:
         from stagewise.model.file.stored_model import reduce_model  # which imports this module
