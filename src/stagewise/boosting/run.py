@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from stagewise.boosting.dropout import Dropout
 from stagewise.boosting.holder import Holder, Scores, Targets, Totals
 from stagewise.boosting.learner_fitter import LearnerFitter
 from stagewise.boosting.line_search import LeafSearch
+from stagewise.boosting.linear_fitter import LinearFitter, check_linear_leaves
 from stagewise.boosting.loop import Fitter, boost
+from stagewise.boosting.ordered import OrderedFitter, as_numbers, ordered_columns
 from stagewise.boosting.plan import Plan, Problem
 from stagewise.boosting.preparation import code_tables
 from stagewise.boosting.sampling import GradientSampler, Sampler
@@ -68,7 +70,8 @@ class Run:
         if drops:
             rounds = tuple(map(scaled, rounds, final_weights(drops)))
         fitted = self._bins, self.plan.loss, self._init, rounds, problem.derived, drops
-        return Model(problem.schema, *fitted, problem.init_estimator, learners)
+        is_linear = self.plan.leaf == "linear" or bool(problem.start and problem.start.linear_leaves)
+        return Model(problem.schema, *fitted, problem.init_estimator, learners, linear_leaves=is_linear)
 
 
 @contextlib.contextmanager
@@ -94,6 +97,8 @@ def _set_up(problem: Problem, plan: Plan, team: Team) -> Iterator[_Parts]:
         learners = LearnerFitter(rows, problem.inputs, plan.base_learner, plan.step, *rates)
         yield _Parts(rows, (), _make_sampler(rows, plan), learners, None)
         return
+    if is_linear := plan.leaf == "linear":
+        check_linear_leaves(plan)
     if plan.step == "line_search" and type(loss) is SquaredError:  # for which Newton's step is exact
         plan = replace(plan, step="newton")
     search = LeafSearch(loss, trees) if plan.step == "line_search" else None
@@ -104,10 +109,14 @@ def _set_up(problem: Problem, plan: Plan, team: Team) -> Iterator[_Parts]:
         trees = replace(trees, max_delta_step=None, step_limit=np.inf)
     with_roles = set(range(len(problem.schema))).difference(problem.schema.features)
     trees = replace(trees, barred=tuple(sorted(with_roles.union(trees.barred))))
-    with _hold(problem, replace(plan, trees=trees), team) as holder:
-        fitter = TreeFitter(holder, loss, search, keeps_leaves=bool(plan.dropout))
+    with _hold(problem, replace(plan, trees=trees), team) as (holder, bins):
+        fitter: Fitter = TreeFitter(holder, loss, search, keeps_leaves=bool(plan.dropout) or is_linear)
+        if is_linear:
+            fitter = LinearFitter(fitter, cast(ThreadHolder, holder), problem, plan)
+        if ordered := ordered_columns(problem.schema):
+            fitter = OrderedFitter(fitter, ordered)
         dropout = Dropout(holder, plan.dropout, trees.learning_rate) if plan.dropout else None  # type: ignore[arg-type]
-        yield _Parts(holder, holder.bins, _make_sampler(holder, plan), fitter, dropout)
+        yield _Parts(holder, bins, _make_sampler(holder, plan), fitter, dropout)
 
 
 def _make_sampler(rows: Any, plan: Plan) -> Sampler:
@@ -117,16 +126,21 @@ def _make_sampler(rows: Any, plan: Plan) -> Sampler:
 
 
 @contextlib.contextmanager
-def _hold(problem: Problem, plan: Plan, team: Team) -> Iterator[Holder]:
+def _hold(problem: Problem, plan: Plan, team: Team) -> Iterator[tuple[Holder, tuple[ColumnBins, ...]]]:
+    """The holder, and the bins that the model keeps."""
     codes, min_level_rows = problem.codes, plan.trees.min_level_rows(problem.targets.n_training)
+    ordered = ordered_columns(problem.schema)
     if plan.device == "cuda":
+        if ordered:
+            raise ValueError('device="cuda" does not take monotonic_cst on an ordered category. Use device="cpu".')
         with _hold_on_card(problem, plan, team, min_level_rows) as holder:
-            yield holder
+            yield holder, holder.bins
         return
     if codes is None:
         codes = code_tables(problem.schema, problem.tables, plan.max_bins, min_level_rows, team, problem.kept_bins)
         codes = codes if problem.rows is None else codes.take(problem.rows)
-    yield ThreadHolder(codes, problem.targets, plan.loss, plan.trees, team, plan.tuning, plan.step)
+    held = as_numbers(codes, ordered)
+    yield ThreadHolder(held, problem.targets, plan.loss, plan.trees, team, plan.tuning, plan.step), codes.bins
 
 
 @contextlib.contextmanager

@@ -53,6 +53,13 @@ def category_bins(level_counts: np.ndarray, min_rows: int) -> ColumnBins:
     return ColumnBins(codes)
 
 
+def ordered_bins(levels: np.ndarray, order: tuple[int, ...], max_bins: int) -> ColumnBins:
+    """Codes that rise with a category's order, as a number's would. Gaps and unknown labels have code 0."""
+    ranks = np.append(np.full(FIRST_LABEL, np.nan), np.argsort(order))
+    edges = number_bins(np.sort(ranks[levels.astype(np.intp)]), max_bins)[0].table
+    return ColumnBins(np.where(np.isnan(ranks), 0, 1 + np.searchsorted(edges, ranks)).astype(np.uint16))
+
+
 def count_levels(levels: np.ndarray, n_labels: int) -> np.ndarray:
     return np.bincount(levels.astype(np.intp), minlength=n_labels + FIRST_LABEL)
 

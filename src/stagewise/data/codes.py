@@ -13,6 +13,7 @@ from stagewise.data.binning import (
     category_bins,
     count_levels,
     number_bins,
+    ordered_bins,
     sample_rows,
 )
 from stagewise.data.coding import TILE, Tile, make_coder, make_tiles, tile_coder
@@ -106,6 +107,8 @@ class BinLearner:
     def _learn(self, columns: Sequence[int], rows: np.ndarray | slice) -> list[tuple[ColumnBins, np.ndarray | None]]:
         def learn(index: int) -> tuple[ColumnBins, np.ndarray | None]:
             column, described = self._training.column(index), self._schema.columns[index]
+            if described.order:
+                return ordered_bins(column, described.order, self._max_bins), None
             if described.is_category:
                 return category_bins(count_levels(column, len(described.labels)), self._min_level_rows), None
             # NumPy's vector sorts are for floats and wide integers.

@@ -40,6 +40,8 @@ class ColumnSchema:
         The kinds of value that the labels came from. A value of another kind is an error, not a new label.
     tie_runs
         The values that float64 alone can't tell apart; see `stagewise.data.ties`.
+    order
+        For an ordered category under a monotone constraint: the positions in `labels`, from the lowest label up.
     """
 
     name: Hashable
@@ -47,6 +49,7 @@ class ColumnSchema:
     labels: tuple[Label, ...] = ()
     label_kinds: tuple[str, ...] = ()
     tie_runs: tuple[TieRun, ...] = ()
+    order: tuple[int, ...] = ()
 
     @property
     def is_category(self) -> bool:

@@ -40,6 +40,11 @@ class FrameSource(Source):
     def column(self, index: int) -> RawColumn:
         return _from_series(self._frame.get_column(self.names[index]))  # type: ignore[arg-type]
 
+    def declared_order(self, index: int) -> list[Any] | None:
+        """The labels of an ordered category, from the lowest."""
+        dtype = self._frame.get_column(self.names[index]).dtype  # type: ignore[arg-type]
+        return list(dtype.categories) if isinstance(dtype, nw.Enum) else None
+
 
 class PolarsSource(FrameSource):
     """A Polars dataframe."""
@@ -61,6 +66,9 @@ class ArrowSource(FrameSource):
 
     def column(self, index: int) -> RawColumn:
         return from_arrow(self._native.column(index))
+
+    def declared_order(self, index: int) -> list[Any] | None:
+        return order_of_arrow(self._native.column(index))
 
     def python_rows(self) -> Sequence[Sequence[Any]] | None:
         return list(zip(*map(list_arrow, self._native.columns), strict=True))
@@ -84,6 +92,15 @@ def list_arrow(column: Any) -> list[Any]:
     is_temporal = sys.modules["pyarrow"].types.is_temporal(getattr(column.type, "value_type", column.type))
     is_flat = column.type.num_fields == 0
     return from_arrow(column).coded().tolist() if is_temporal and is_flat else column.to_pylist()
+
+
+def order_of_arrow(column: Any) -> list[Any] | None:
+    """Return the labels of an ordered dictionary array. Chunks that disagree on them declare no order."""
+    if not getattr(column.type, "ordered", False) or not column.chunks:
+        return None
+    first = column.chunks[0].dictionary
+    is_shared = all(chunk.dictionary.equals(first) for chunk in column.chunks)
+    return list_arrow(sys.modules["pyarrow"].chunked_array([first])) if is_shared else None
 
 
 def from_arrow(column: Any) -> RawColumn:

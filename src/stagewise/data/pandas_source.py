@@ -48,6 +48,15 @@ class PandasSource(Source):
             array = array.tz_convert(None)
         return from_array(np.asarray(array), name)
 
+    def declared_order(self, index: int) -> list[Any] | None:
+        """The labels of an ordered category, from the lowest."""
+        array = self._frame._get_column_array(index)
+        if isinstance(array, pd.arrays.ArrowExtensionArray):
+            from stagewise.data.frame_source import order_of_arrow
+
+            return order_of_arrow(array.__arrow_array__())
+        return _list_index(array.categories) if isinstance(array, pd.Categorical) and array.ordered else None
+
     def block(self) -> np.ndarray | None:
         blocks = self._frame._mgr.blocks
         if len(blocks) == 1 and type(blocks[0].values) is np.ndarray and blocks[0].dtype.kind in "fiub":

@@ -30,6 +30,7 @@ def column_to_dict(column: ColumnSchema) -> dict[str, Any]:
         "labels": _to_json(column.labels),
         "label_kinds": list(column.label_kinds),
         "tie_runs": [[*first.as_integer_ratio(), count] for first, count in column.tie_runs],
+        "order": list(column.order),
     }
     return {"name": _to_json(column.name), "kind": column.kind} | {
         field: value for field, value in optional.items() if value
@@ -38,7 +39,7 @@ def column_to_dict(column: ColumnSchema) -> dict[str, Any]:
 
 def column_from_dict(fields: Any) -> ColumnSchema:
     """Undo `column_to_dict`, or raise ValueError."""
-    known = {"name", "kind", "labels", "label_kinds", "tie_runs"}
+    known = {"name", "kind", "labels", "label_kinds", "tie_runs", "order"}
     require(isinstance(fields, dict) and {"name", "kind"} <= fields.keys() <= known, "a column's fields")
     name, kind = _from_json(fields["name"]), fields["kind"]
     require(is_storable_name(name), "a column's name")
@@ -56,7 +57,10 @@ def column_from_dict(fields: Any) -> ColumnSchema:
         f"the labels of column {name!r}",
     )
     tie_runs = _tie_runs_from_json(fields.get("tie_runs", []), kind, name)
-    return ColumnSchema(name, kind, labels, label_kinds, tie_runs)
+    order = fields.get("order", [])
+    is_listed = isinstance(order, list) and all(type(each) is int for each in order)
+    require(is_listed and sorted(order) in ([], list(range(len(labels)))), f"the order of column {name!r}")
+    return ColumnSchema(name, kind, labels, label_kinds, tie_runs, tuple(order))
 
 
 def require(is_valid: bool, part: str) -> None:

@@ -58,6 +58,8 @@ class _TreeJob(Struct):
 
 def survey(trees: Sequence[Tree], children: np.ndarray, split_terms: np.ndarray) -> Survey:
     """`children` are those of the trees' `Program`."""
+    if any(tree.is_linear for tree in trees):
+        raise ValueError('SHAP values are not exact under leaf="linear". Use partial_dependence, or leaf="constant".')
     forks, tour = np.zeros(len(split_terms), Fork.dtype), np.empty(2 * len(split_terms), np.int32)
     forks["term"] = split_terms
     notes = np.zeros(max((len(tree.splits) for tree in trees), default=0), _Notes.dtype)

@@ -54,6 +54,8 @@ def strongest_interactions(
     cells = as_matrix(table, choose_rows(table, max_rows))
     if is_listed := isinstance(pairs, Iterable):
         candidates = [_read_pair(model, pair) for pair in pairs]
+    elif model.linear_leaves:
+        raise ValueError('The search for pairs uses SHAP, which leaf="linear" does not allow. Give a list of pairs.')
     else:
         pairs = read_count(pairs, "pairs, unless it is a list,")
         candidates = _screen(model, cells, n_jobs)[: _CANDIDATES_PER_PAIR * pairs]

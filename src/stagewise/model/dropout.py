@@ -32,4 +32,4 @@ def final_weights(drops: Sequence[Drop]) -> np.ndarray:
 
 
 def scaled(trees: Sequence[Tree], factor: float) -> tuple[Tree, ...]:
-    return tuple(tree._replace(values=tree.values * factor) for tree in trees)
+    return tuple(tree.times(factor) for tree in trees)

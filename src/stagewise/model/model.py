@@ -16,8 +16,10 @@ from stagewise.model.blend import Blend
 from stagewise.model.borrowed import InitEstimator, Learner, as_inputs
 from stagewise.model.dropout import NO_DROP, Drop, final_weights, scaled
 from stagewise.model.intervals import Calibration
+from stagewise.model.linear import LinearPredictor
 from stagewise.model.predictor import Predictor
 from stagewise.runtime.lazy import cached_property
+from stagewise.trees.state import MAX_SET_LEVELS
 from stagewise.trees.tree import Tree, join_splits
 
 _STAGED_LEAVES = 1 << 24  # held at a time by `staged_scores`
@@ -44,6 +46,7 @@ class Model:
     learners: tuple[tuple[Learner, ...], ...] = ()  # by round and output; there are then no bins, and rounds are empty
     blend: Blend | None = None  # the members of an automatic fit
     calibration: Calibration | None = None  # for intervals; no prediction depends on it
+    linear_leaves: bool = False  # whether any of the trees has them
 
     def __reduce__(self) -> tuple[Any, ...]:
         from stagewise.model.file.stored_model import reduce_model  # which imports this module
@@ -57,7 +60,15 @@ class Model:
     @cached_property
     def predictor(self) -> Predictor:
         self.require_trees("This method")
+        if self.linear_leaves:
+            return LinearPredictor(self.bins, self.init, self.trees)
         return Predictor(self.bins, self.init, self.trees, self.derived)
+
+    @cached_property
+    def suits_card(self) -> bool:
+        """Whether a card can predict with it. An ordered category's sets may be larger than those that it holds."""
+        has_large_sets = join_splits(self.trees)["n_levels"].max(initial=0) > MAX_SET_LEVELS
+        return not (self.learners or self.linear_leaves or has_large_sets)
 
     @property
     def is_tree_sum(self) -> bool:
@@ -114,6 +125,10 @@ class Model:
 
     def tree_changes(self, table: Table, n_jobs: int | None) -> Iterator[Change]:
         """Each round's trees, at their final values."""
+        if self.linear_leaves:
+            for trees in self.rounds:
+                yield Change(LinearPredictor(self.bins, np.zeros_like(self.init), trees).scores(table, n_jobs))
+            return
         shape = table.n_rows, len(self.init)
         n_at_once = max(_STAGED_LEAVES // max(shape[0] * shape[1], 1), 1)
         for first in range(0, len(self.rounds), n_at_once):

@@ -43,7 +43,9 @@ class Predictor:
         self._n_columns, self._n_outputs, self._n_trees = len(bins) - len(derived), len(init), len(trees)
         self._can_replay = all(len(tree.values) <= MAX_REPLAYED_LEAVES for tree in trees)
         self._standing_rows = max(min(TILE, _STANDING_VALUES // self._n_columns), 1)
-        self._standing = threading.local()
+        self._standing, self._most_tiles = threading.local(), _MOST_TILES
+        self._row_cost = len(self._program.terms) + 2 * len(self._program.views) + 1
+        self._row_cost += 0 if self._can_replay else _LARGE_TREE_TERMS * self._n_trees
 
     def scores(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Raw scores, rows x outputs."""
@@ -75,14 +77,12 @@ class Predictor:
         return job, values, scores
 
     def _run(self, table: Table, n_jobs: int | None, leaves: np.ndarray) -> np.ndarray:
-        scores = np.empty((table.n_rows, self._n_outputs))
-        row_cost = len(self._program.terms) + 2 * len(self._program.views) + 1
-        row_cost += 0 if self._can_replay else _LARGE_TREE_TERMS * self._n_trees
+        scores, row_cost = np.empty((table.n_rows, self._n_outputs)), self._row_cost
         n_useful = min(table.n_rows * row_cost // _TERMS_PER_THREAD, table.n_rows // TILE)
         with Team(min(count_threads(n_jobs), n_useful) if n_useful > 1 else 1) as team:
             per_call = max(_TERMS_PER_CALL // (row_cost * TILE), 1)
             n_fitting = _MOST_BLOCK_BYTES // (TILE * (len(self._program.views) + 8 * self._n_outputs))
-            n_together = min(_MOST_TILES, n_fitting, per_call, table.n_rows // (TILE * team.size))
+            n_together = min(self._most_tiles, n_fitting, per_call, table.n_rows // (TILE * team.size))
             block = TILE * (1 if self._can_replay else max(n_together, 1))
             job = self._make_job(table, team.size, scores, replays=not leaves.size, block=block)
             job.assign(leaves=leaves, stop_row=table.n_rows)
@@ -106,13 +106,15 @@ class Predictor:
                 leaves=zeros(GROUP * TILE, np.uint8),
                 walkers=np.empty(N_WALKERS, Walker.dtype),
                 reached=np.empty(N_WALKERS, np.int32),
+                thread=thread,
             )
-            for tile in self._coding.tiles(table, n_threads)
+            for thread, tile in enumerate(self._coding.tiles(table, n_threads))
         ]
-        return Scoring(
-            program=self._program,
-            benches=Structs(benches),
-            code_tile=self._coding.kernel(table),
-            add_terms=replay_terms if replays else walk_terms,
-            scores=scores,
-        )
+        job = Scoring(program=self._program, benches=Structs(benches), code_tile=self._coding.kernel(table))
+        job.assign(scores=scores)
+        self._equip(job, table, n_threads, replays)
+        return job
+
+    def _equip(self, job: Scoring, table: Table, n_threads: int, replays: bool) -> None:
+        """Give the job its way of adding up the trees."""
+        job.assign(add_terms=replay_terms if replays else walk_terms)

@@ -16,9 +16,10 @@ from stagewise.runtime.intrinsics import copy, greater, invoke, lesser, splat
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I64, SpanType, element_address, load, primitive
 from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8
+from stagewise.trees.tree import Slope
 
 MAX_REPLAYED_LEAVES = 256
-_REPLAYED = 128  # rows at a time: four AVX2 registers, which leaves enough for the rest
+REPLAYED = 128  # rows at a time: four AVX2 registers, which leaves enough for the rest
 N_WALKERS = 1024
 _STEPS_BETWEEN_ARRIVALS = 3
 
@@ -27,6 +28,23 @@ class Walker(Struct):
     step: Int32
     row: Int32
     place: Int32  # in `Bench.reached`
+
+
+class Line(Struct):
+    """One output of a linear leaf."""
+
+    value: float
+    floor: float
+    ceiling: float
+    first_slope: int
+    stop_slope: int
+
+
+class Lines(Struct):
+    features: Span[int]  # those that have slopes, whose own `feature` is a place in this
+    first_lines: Span[int]  # by tree of the program
+    lines: Span[Line]
+    slopes: Span[Slope]
 
 
 class Bench(Struct):
@@ -39,6 +57,7 @@ class Bench(Struct):
     leaves: Span[UInt8]  # by term of a group, then row
     walkers: Span[Walker]
     reached: Span[Int32]
+    thread: int
 
 
 class Scoring(Struct):
@@ -50,6 +69,9 @@ class Scoring(Struct):
     stop_row: int
     scores: Span[float]  # by row, then output
     leaves: Span[Int32]  # by tree, then row; empty unless wanted
+    lines: Lines  # this and the rest are for linear leaves
+    numbers: Span[float]  # a tile's values for each thread
+    read_tile: int
 
 
 @kernel
@@ -79,17 +101,17 @@ def score_tile(job: Scoring, index: int, thread: int) -> None:
             scores[row * n_outputs] = totals[row]
 
 
-def _replay(steps: Span[Step], views: Span[Int8], leaves: Span[UInt8], has_sets: bool) -> None:
-    """Find the leaves of `_REPLAYED` rows, holding their leaf numbers in vector registers.
+def replay(steps: Span[Step], views: Span[Int8], leaves: Span[UInt8], has_sets: bool) -> None:
+    """Find the leaves of `REPLAYED` rows, holding their leaf numbers in vector registers.
 
     For step i: `leaves[(leaves == step.leaf) & (views[step.view_index] & step.mask > step.cut)] = i + 1`.
     Without sets every mask is full, and is left out.
     """
 
 
-@primitive(_replay, SpanType, SpanType, SpanType, types.Boolean, result=lambda *kinds: types.void(*kinds))
+@primitive(replay, SpanType, SpanType, SpanType, types.Boolean, result=lambda *kinds: types.void(*kinds))
 def _emit_replay(builder: ir.IRBuilder, kinds: Any, steps: Any, views: Any, leaves: Any, has_sets: Any) -> None:
-    row = ir.VectorType(I8, _REPLAYED)
+    row = ir.VectorType(I8, REPLAYED)
     current = cgutils.alloca_once_value(builder, row(None))
     with builder.if_else(has_sets) as branches:
         for branch, is_masked in zip(branches, (True, False), strict=True):
@@ -99,13 +121,13 @@ def _emit_replay(builder: ir.IRBuilder, kinds: Any, steps: Any, views: Any, leav
                     load(builder, builder.gep(step, [I64(Step.dtype.fields[name][1])]), kind)  # type: ignore[index]
                     for name, kind in Step.kinds.items()
                 )
-                mask, cut, leaf = (splat(builder, builder.trunc(each, I8), _REPLAYED) for each in operands)
+                mask, cut, leaf = (splat(builder, builder.trunc(each, I8), REPLAYED) for each in operands)
                 address = element_address(builder, kinds[1], views, builder.mul(view, I64(TILE)))
                 tested = builder.load(builder.bitcast(address, row.as_pointer()), align=64)
                 goes_right = builder.icmp_signed(">", builder.and_(tested, mask) if is_masked else tested, cut)
                 before, new_leaf = (
                     builder.load(current),
-                    splat(builder, builder.trunc(builder.add(loop.index, I64(1)), I8), _REPLAYED),
+                    splat(builder, builder.trunc(builder.add(loop.index, I64(1)), I8), REPLAYED),
                 )
                 moves = builder.and_(builder.icmp_signed("==", before, leaf), goes_right)
                 builder.store(builder.select(moves, new_leaf, before), current)
@@ -120,8 +142,8 @@ def replay_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
         for member in range(GROUP):
             term = terms[first + member]
             steps = job.program.steps[term.first_step : term.stop_step]
-            for row in range(0, n_rows, _REPLAYED):
-                _replay(steps, bench.bytes[row:], leaves[member * TILE + row :], job.program.has_sets)
+            for row in range(0, n_rows, REPLAYED):
+                replay(steps, bench.bytes[row:], leaves[member * TILE + row :], job.program.has_sets)
         for turn in range(job.program.width):
             group = terms[first + turn * n_visited :]
             a, b = values[group[0].first_value :], values[group[1].first_value :]
@@ -158,7 +180,7 @@ def _walk(program: Program, bench: Bench, n_walking: int) -> None:
 
 
 @inline
-def _walk_rows(job: Scoring, bench: Bench, terms: tuple[int, int], rows: tuple[int, int], start: int) -> None:
+def walk_rows(job: Scoring, bench: Bench, terms: tuple[int, int], rows: tuple[int, int], start: int) -> None:
     """Add some terms to some rows' totals. Each is given as the first and their number."""
     program, reached, (first, n_terms), (first_row, n_rows), n_walking = job.program, bench.reached, terms, rows, 0
     for member in range(n_terms):
@@ -184,4 +206,4 @@ def walk_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
     for first in range(0, n_visited, n_at_once):
         terms = first, lesser(n_at_once, n_visited - first)
         for row in range(0, n_rows, N_WALKERS):
-            _walk_rows(job, bench, terms, (row, lesser(N_WALKERS, n_rows - row)), start)
+            walk_rows(job, bench, terms, (row, lesser(N_WALKERS, n_rows - row)), start)

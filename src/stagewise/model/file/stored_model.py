@@ -21,6 +21,7 @@ from stagewise.model.file.envelope import pack, read_fields, reporting_damage, r
 from stagewise.model.file.stored_blend import blend_from_stored, blend_to_stored
 from stagewise.model.file.stored_calibration import calibration_from_stored, calibration_to_stored
 from stagewise.model.file.stored_features import count_derived, derived_from_stored, derived_to_stored
+from stagewise.model.file.stored_slopes import slopes_to_stored, with_stored_slopes
 from stagewise.model.file.stored_trees import (
     cut_up,
     join,
@@ -43,6 +44,7 @@ def model_to_stored(model: Model) -> dict[str, Any]:
         raise TypeError(f"A model file holds no code, so it cannot hold {what}. Use pickle or joblib.dump instead.")
     member = {"init": model.init, "trees": trees_to_stored(model.trees)}
     member |= {"drops": _drops_to_stored(model.drops)} if model.drops else {}
+    member |= {"slopes": slopes_to_stored(model.trees)} if model.linear_leaves else {}
     stored = {"schema": model.schema.to_dict(), "bins": _bins_to_stored(model.bins), "members": [member]}
     stored |= {"blend": blend_to_stored(model.blend)} if model.blend else {}
     stored |= {"calibration": calibration_to_stored(model.calibration)} if model.calibration else {}
@@ -54,7 +56,8 @@ def model_from_stored(stored: Any, loss: Any) -> Model:
     stored_schema, stored_bins, members, derived, blend, calibration = read_fields(stored, _MODEL_FIELDS)
     require(isinstance(members, list) and members, "it has no members")
     require_known(len(members) == 1, "a model of several members")
-    init, stored_trees, drops = read_fields({"drops": None} | members[0], ["init", "trees", "drops"])
+    member = {"drops": None, "slopes": None} | members[0]
+    init, stored_trees, drops, slopes = read_fields(member, ["init", "trees", "drops", "slopes"])
     require(isinstance(loss, Loss) and isinstance(loss.n_outputs, int | np.integer), "it has no loss")
     require(loss.n_outputs <= limits.MAX_CLASSES, "it has too many outputs")
     roles = stored_schema.get("roles")
@@ -67,6 +70,9 @@ def model_from_stored(stored: Any, loss: Any) -> Model:
     rounds = rounds_from_stored(stored_trees, bins, init)
     require(len(init) == 1 or "offset" not in dict(schema.roles), "several outputs have one offset")
     drops = () if drops is None else _drops_from_stored(drops, rounds)
+    if slopes is not None:
+        require(not (drops or blend or count_derived(derived)), "linear leaves come with parts that exclude them")
+        rounds = with_stored_slopes(rounds, slopes, schema)
     if blend is not None:
         require(not drops, "a blend has dropped rounds")
         blend = blend_from_stored(blend, len(rounds))
@@ -75,7 +81,8 @@ def model_from_stored(stored: Any, loss: Any) -> Model:
         require(len(init) == 1, "several outputs have one calibration")
         calibration = calibration_from_stored(calibration, bins[: len(schema)])
     derived = derived_from_stored(derived, bins)
-    return Model(schema, bins, loss, init, rounds, derived, drops, blend=blend, calibration=calibration)
+    optional = {"blend": blend, "calibration": calibration, "linear_leaves": slopes is not None}
+    return Model(schema, bins, loss, init, rounds, derived, drops, **optional)
 
 
 def reduce_model(model: Model) -> tuple[Any, ...]:
