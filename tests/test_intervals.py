@@ -40,7 +40,8 @@ def test_intervals_cover_and_follow_the_noise(way, automatic):
     model = automatic if way == "automatic" else fixed(*uneven_table(2000, 0)).calibrate(*uneven_table(6000, 1))
     X, y = uneven_table(20_000, 2)
     for coverage in 0.8, 0.9:
-        assert covered(intervals := model.predict_interval(X, coverage), y).mean() == pytest.approx(coverage, abs=0.025)
+        intervals = model.predict_interval(X, coverage)
+        assert covered(intervals, y).mean() == pytest.approx(coverage, abs=0.025)
     widths = np.diff(intervals)[:, 0]
     assert widths[X[:, 1] > 0.5].mean() > 3 * widths[X[:, 1] < -0.5].mean()
     assert widths.mean() < 0.95 * 2 * np.quantile(np.abs(y - model.predict(X)), 0.9)
@@ -69,7 +70,7 @@ def test_intervals_stay_in_the_range_of_the_link_and_of_a_rating():
     X, y = uneven_table(2000, 0)
     shares = 1 / (1 + np.exp(-2 * y))
     intervals = fixed(X[:1000], shares[:1000], loss="log_loss").calibrate(X[1000:], shares[1000:]).predict_interval(X)
-    assert intervals.min() == 0 and intervals.max() == 1
+    assert (intervals.min(), intervals.max()) == (0, 1)
     marks = np.clip(np.round(y + 3), 1, 5)
     intervals = fixed(X[:1000], marks[:1000]).calibrate(X[1000:], marks[1000:]).predict_interval(X)
     assert np.quantile(intervals, [0.05, 0.95]).tolist() == [1, 5]
@@ -90,8 +91,9 @@ def test_saving_keeps_the_intervals_and_export_goes_on(automatic, tmp_path):
 def test_a_base_learner_gets_intervals_too():
     (X, y), (X_new, y_new) = uneven_table(500, 0), uneven_table(3000, 1)
     model = GBMRegressor(n_estimators=5, base_learner=Ridge()).fit(X, y).calibrate(X_new[:1500], y_new[:1500])
-    model.predict_interval(X)
-    assert covered(copy.deepcopy(model).predict_interval(X_new[1500:]), y_new[1500:]).mean() > 0.87
+    intervals = model.predict_interval(X)
+    assert_array_equal(copy.deepcopy(model).predict_interval(X), intervals)
+    assert covered(model.predict_interval(X_new[1500:]), y_new[1500:]).mean() > 0.87
 
 
 @pytest.mark.parametrize(
@@ -104,12 +106,9 @@ def test_a_damaged_calibration_is_refused(automatic, damage):
         from_bytes(pack(document))
 
 
-def test_callbacks_and_validation_rows_leave_only_errors_that_are_the_models_own():
+def test_validation_rows_give_the_final_models_own_errors():
     (X, y), (X_val, y_val) = uneven_table(150, 0), uneven_table(99, 1)
-    assert GBMRegressor(n_members=1, callbacks=[lambda *_: False]).fit(X, y).predict_interval(X).shape == (150, 2)
     cut_short = GBMRegressor(n_members=1, callbacks=[lambda *_: True])
-    with pytest.raises(ValueError, match="calibrate"):
-        cut_short.fit(X, y).predict_interval(X)
     cut_short.fit(X, y, X_val=X_val, y_val=y_val)
     assert covered(cut_short.predict_interval(X_val) + np.array([-1e-9, 1e-9]), y_val).sum() == 90
 

@@ -23,6 +23,7 @@ from stagewise.model.intervals import POWERS, Calibration, Difficulty, as_diffic
 from stagewise.model.model import Model
 from stagewise.runtime.hashing import mix
 from stagewise.trees.grower import TreeSettings
+from stagewise.trees.tree import Tree
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 16_000  # to learn difficulty from
 _FOLDS, _MOST_ROUNDS, _PATIENCE, _RATE = 3, 40, 5, 0.15
@@ -124,7 +125,8 @@ def _learn_difficulty(
         learning_rate=_RATE, max_leaf_nodes=8, min_samples_leaf=min(max(n_rows // 50, 15), 100), max_features=0.5
     )
     plan = Plan(loss=SquaredError(), trees=settings, n_rounds=_MOST_ROUNDS, init=np.ones(1), seed=seed)
-    trees, foretold = [], np.ones(n_rows)
+    trees: list[Tree] = []
+    foretold = np.ones(n_rows)
     with team_for(n_rows * len(bins) // 8, n_jobs) as team:
         codes = bin_and_code(schema, [evidence.inputs(columns)], _SCORE_BINS, 1, team, bins)
         for fold in range(_FOLDS):
