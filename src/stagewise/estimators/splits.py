@@ -15,7 +15,8 @@ from stagewise.data.schema import Schema, count_rows
 from stagewise.data.table import MISSING
 from stagewise.estimators.problem import Rows
 
-_ENOUGH_HELD_OUT = 2000  # rows: the recipe takes folds until it has so many
+_ENOUGH_HELD_OUT = 1300  # rows: the recipe takes folds until it has so many
+_MOST_FOLDS, _FEW_ROWS = 3, 500  # but only a table of few rows has more folds than this
 _MOST_SPLITS = 50
 _CALLER_OF_FIT = 5  # as a stack level
 
@@ -29,8 +30,10 @@ def last_split(schema: Schema, training: Rows, cv: Any, seed: int, stratified: b
 def recipe_splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool, is_given: bool) -> list[Split]:
     """All those of a given `cv`; otherwise as many of the folds as it takes to judge by."""
     splits = _splits(schema, training, cv, seed, stratified)
+    n_rows = training.table.n_rows
     if not is_given:
-        splits = itertools.islice(splits, math.ceil(_ENOUGH_HELD_OUT * cv / training.table.n_rows))
+        n_enough = math.ceil(_ENOUGH_HELD_OUT * cv / n_rows)
+        splits = itertools.islice(splits, min(n_enough, _MOST_FOLDS) if n_rows > _FEW_ROWS else cv)
     elif isinstance(cv, Integral) and int(cv) > training.table.n_rows:
         raise ValueError(f"cv={cv} asks for more folds than there are rows, {training.table.n_rows:,}.")
     kept = [

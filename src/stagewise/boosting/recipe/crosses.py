@@ -1,7 +1,7 @@
 """Proposing crosses of the strongest columns. It sees a split's fitted rows only; validation then has the last word."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from stagewise.boosting.folds import Split, shuffle
 from stagewise.boosting.plan import Plan
-from stagewise.boosting.recipe.features import Crosses, FeatureBank
+from stagewise.boosting.recipe.features import MOST_EFFECTS, Crosses, FeatureBank
 from stagewise.boosting.recipe.statistics import Coded
 from stagewise.boosting.run import start_run
 from stagewise.data.binning import number_bins
@@ -19,13 +19,14 @@ from stagewise.data.derived import Arithmetic
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.team import Team
 
-_PROBE_ROUNDS, _PROBE_ROWS, _PROBE_TIME = 25, 64_000, 0.2
-_SCREEN_ROUNDS, _SCREEN_ROWS, _SCREEN_BINS = 25, 12_000, 32
+_PROBE_ROUNDS, _PROBE_ROWS, _PROBE_TIME = 20, 64_000, 0.2
+_SCREEN_ROUNDS, _SCREEN_ROWS, _SCREEN_BINS = 20, 12_000, 32
 _FEWEST_VALUES = 5  # of a column that is worth doing arithmetic on
 _STRONGEST_NUMBERS, _STRONGEST_SHARE = 12, 0.85
 _ARITHMETIC_PER_NUMBER = 2.5
-_STRONGEST_KEYS, _EXTENDED_PAIRS, _MOST_GROUPINGS = 10, 4, 12
-_LEAST_EVIDENCE = 25.0  # for a grouping, as a chi-square
+_STRONGEST_KEYS, _FEW_VALUES, _EXTENDED_PAIRS = 10, 64, 4
+_MOST_GROUPINGS, _MOST_WIDE_PAIRS = 8, 28
+_LEAST_EVIDENCE = 20.0  # for a grouping, as a chi-square
 
 
 class Probe(NamedTuple):
@@ -104,35 +105,50 @@ def _formulas(pair: tuple[int, int], kinds: list[str], ratio: float) -> Iterator
 def _choose_groupings(
     bank: FeatureBank, rows: np.ndarray, strongest: list[int], pulls: np.ndarray
 ) -> tuple[tuple[int, ...], ...]:
-    """Pairs of columns, and triples from the best pairs, whose groups share what the rough model left unexplained."""
+    """Pairs and triples of columns whose groups tell something. `pulls` are what the rough model left unexplained."""
     bins = bank.codes.bins
-    is_countable = [each.is_category or len(each.table) < 64 for each in bins]
-    digits = {index: bank.digits(index, rows) for index in [i for i in strongest if is_countable[i]][:_STRONGEST_KEYS]}
+    countable = [index for index in strongest if bins[index].is_category or len(bins[index].table) < _FEW_VALUES]
+    digits = {index: bank.digits(index, rows) for index in sorted(countable[:_STRONGEST_KEYS])}
     if not any(bins[index].is_category for index in digits):
         return ()
-    pulls = pulls[np.argsort(-np.abs(pulls).sum(axis=1), kind="stable")[:2]]
-    pulls = pulls / (np.abs(pulls).max() or 1.0)
-    evidence: dict[tuple[int, ...], float] = {}
+    share = 2 / (1 + min(len(pulls), MOST_EFFECTS))  # a grouping gives a count and an effect for each output
+    unexplained = _Evidence(digits, pulls)
 
-    def weigh(candidates: Iterator[tuple[int, ...]]) -> list[tuple[int, ...]]:
-        for columns in candidates:
-            if columns not in evidence and bank.may_cross(columns):
-                keys: Any = 0
-                for index in columns:
-                    keys = mix(keys, digits[index])
-                evidence[columns] = _evidence(keys % (4 * len(rows)), pulls)
-        return sorted((each for each in evidence if evidence[each] > _LEAST_EVIDENCE), key=lambda each: -evidence[each])
+    def telling(candidates: Iterable[tuple[int, ...]], evidence: _Evidence) -> list[tuple[int, ...]]:
+        return [each for each in dict.fromkeys(candidates) if bank.may_cross(each) and evidence(each) > _LEAST_EVIDENCE]
 
-    pairs = weigh(itertools.combinations(sorted(digits), 2))[:_EXTENDED_PAIRS]
-    best = weigh(tuple(sorted({*pair, index})) for pair in pairs for index in digits)
-    return tuple(sorted(best[: max(_MOST_GROUPINGS * 2 // (1 + min(bank.plan.loss.n_outputs, 8)), 2)]))
+    pairs = sorted(telling(itertools.combinations(digits, 2), unexplained), key=unexplained, reverse=True)
+    triples = (tuple(sorted({*pair, index})) for pair in pairs[:_EXTENDED_PAIRS] for index in digits)
+    best = sorted(telling([*pairs, *triples], unexplained), key=unexplained, reverse=True)
+
+    # Two columns of many levels leave too few rows in a group for that test, and trees can hardly combine them.
+    # Their cross is offered if it tells anything at all, as each of them does.
+    whole = _Evidence(digits, bank.slopes(rows, bank.start_scores(Split(rows, rows[:0])))[0])
+    wide = [
+        index for [index] in telling(((each,) for each in countable if each in digits and (each,) in bank.wide), whole)
+    ]
+    wide_pairs = telling(
+        (tuple(sorted((one, other))) for place, one in enumerate(wide) for other in wide[:place]), whole
+    )
+    return tuple(sorted({*best[: int(_MOST_GROUPINGS * share)], *wide_pairs[: int(_MOST_WIDE_PAIRS * share)]}))
 
 
-def _evidence(groups: np.ndarray, pulls: np.ndarray) -> float:
-    """How well a row's pull is foretold by the others of its group: the rows times their squared correlation."""
-    sizes, total = np.bincount(groups)[groups] + 4.0, 0.0
-    for own in pulls:
-        foretold = (np.bincount(groups, own)[groups] - own) / sizes
-        products = own * foretold
-        total += max(products.sum(), 0.0) ** 2 / ((products * products).sum() or 1.0)
-    return total
+class _Evidence:
+    """How well a row's pull is foretold by the others of its group, as a chi-square; for the two largest outputs."""
+
+    def __init__(self, digits: dict[int, np.ndarray], pulls: np.ndarray) -> None:
+        pulls = pulls[np.argsort(-np.abs(pulls).sum(axis=1), kind="stable")[:2]]
+        self._digits, self._pulls = digits, pulls / (np.abs(pulls).max() or 1.0)
+        self._known: dict[tuple[int, ...], float] = {}
+
+    def __call__(self, columns: tuple[int, ...]) -> float:
+        if columns not in self._known:
+            keys: Any = 0
+            for index in columns:
+                keys = mix(keys, self._digits[index])
+            groups = keys * (4 * len(keys)) >> 32  # groups that collide only weaken the evidence
+            sizes, self._known[columns] = np.bincount(groups)[groups] + 4.0, 0.0
+            for pulls in self._pulls:
+                products = pulls * (np.bincount(groups, pulls)[groups] - pulls) / sizes
+                self._known[columns] += max(products.sum(), 0.0) ** 2 / ((products * products).sum() or 1.0)
+        return self._known[columns]

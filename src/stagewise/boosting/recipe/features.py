@@ -30,7 +30,7 @@ from stagewise.runtime.team import Team
 
 _MANY_LEVELS = 17  # sets of fewer levels are found well enough by the trees
 _IDENTIFIER_SHARE = 0.9  # with as many labels a row, too few rows share one to tell anything
-_MOST_EFFECTS = 8  # for a grouping: one for each of the largest classes
+MOST_EFFECTS = 8  # for a grouping: one for each of the largest classes
 
 
 class Crosses(NamedTuple):
@@ -51,7 +51,7 @@ class FeatureBank:
         directions = plan.trees.monotonic_cst or [0] * len(schema)
         self.sources = [index for index in schema.features if not directions[index]]
         is_wide = [_MANY_LEVELS <= len(column.labels) < _IDENTIFIER_SHARE * self.n_training for column in schema]
-        self._wide = [(index,) for index in self.sources if is_wide[index]]
+        self.wide = [(index,) for index in self.sources if is_wide[index]]
         # Constant columns would use up the features' draws. One must stay, for a table that has no others.
         constants = np.flatnonzero(self.codes.find_constants(self.n_training)).tolist()
         self._barred = tuple(constants) if set(schema.features).difference(constants) else ()
@@ -84,7 +84,7 @@ class FeatureBank:
         rows = np.concatenate(split)
         formulas = [*map(self._code_formula, self._calendar), *map(self._code_formula, crosses.arithmetic)]
         derived = [each._replace(codes=each.codes[rows]) for each in formulas]
-        if groupings := [*self._wide, *crosses.groupings]:
+        if groupings := [*self.wide, *crosses.groupings]:
             inner_folds, slopes = self._inner_folds(split.fitted, seed), self._first_slopes(split.fitted)
         for columns in groupings:
             grouped = GroupedRows(self._find_groups(columns), rows, inner_folds, self.plan.max_bins)
@@ -156,7 +156,7 @@ class FeatureBank:
 
     def _first_slopes(self, fitted: np.ndarray) -> list[tuple[str, np.ndarray, np.ndarray]]:
         pulls, masses = self.slopes(fitted, self.start_scores(Split(fitted, fitted[:0])))
-        outputs = np.sort(np.argsort(-masses.sum(axis=1), kind="stable")[:_MOST_EFFECTS]).tolist()
+        outputs = np.sort(np.argsort(-masses.sum(axis=1), kind="stable")[:MOST_EFFECTS]).tolist()
         return [
             ("effect" if len(pulls) == 1 else f"effect on output {output}", pulls[output], masses[output])
             for output in outputs

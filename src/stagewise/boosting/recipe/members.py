@@ -11,10 +11,10 @@ from stagewise.boosting.recipe.styles import describe_settings
 from stagewise.boosting.recipe.trials import Trial
 from stagewise.model.blend import Member
 
-_ROUNDS_IN_ALL, _FEWEST_MEMBERS, _MOST_MEMBERS = 2400, 2, 6
+_ROUNDS_IN_ALL, _FEWEST_MEMBERS, _MOST_MEMBERS = 1100, 2, 6
 _MEMBER_SCORES = 1_200_000  # rows x outputs x members, beyond which members are cut down to one
 _MOST_LEAVES = 900_000  # which keeps the file under 25 MB
-_SMOOTH_ROUNDS, _MOST_SLOWING = 250, 2.5  # a style that ends sooner is refitted at a lower rate
+_SMOOTH_ROUNDS, _MOST_SLOWING = 180, 2.0  # a style that ends sooner is refitted at a lower rate
 _MOST_GROWTH = 1.5
 
 

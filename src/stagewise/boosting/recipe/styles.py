@@ -1,11 +1,15 @@
-"""The styles of member that the recipe chooses among, and how much work a table's shape allows."""
+"""The styles of member that the recipe chooses among, by a table's rows and by how well a rough model fits it."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stagewise.boosting.plan import Plan
 from stagewise.losses.links import Logit, Softmax
+
+_FEWEST_LEAVES, _MOST_LEAVES = 20, 160
+_SEPARABLE_LOSS, _NOISY_LOSS = 0.35, 0.5  # the probe's, as a share of the constant's
 
 
 class Style(NamedTuple):
@@ -16,22 +20,15 @@ class Style(NamedTuple):
     learning_rate: float
     max_leaf_nodes: int
     min_samples_leaf: int
-    l2_regularization: float
-    min_child_weight: float
     max_features: float
-    subsample: float
-    random_cuts: float
-    parent_rows: float
+    l2_regularization: float = 3.0
+    min_child_weight: float = 1e-3
+    subsample: float = 1.0
+    random_cuts: float = 0.0
+    parent_rows: float = 0.0
 
 
-PLAIN = Style("plain", False, 0.08, 40, 3, 1.0, 1e-3, 0.3, 1.0, 0.3, 50.0)
-RANDOM = Style("random", True, 0.1, 48, 5, 3.0, 1e-3, 0.3, 0.85, 1.0, 100.0)
-SHALLOW = Style("shallow", True, 0.1, 8, 5, 3.0, 1e-3, 0.4, 0.7, 0.0, 100.0)
-# Where classes can be told apart, unpenalised steps go on widening the margins after the plain loss has turned.
-MARGIN = Style("margin", True, 0.15, 32, 15, 1e-6, 0.0, 0.2, 1.0, 1.0, 0.0)
-PROBE = Style("probe", False, 0.25, 16, 10, 3.0, 1e-3, 0.5, 1.0, 0.0, 0.0)
-
-_SEPARABLE_LOSS = 0.5  # the probe's, as a share of the constant's
+PROBE = Style("probe", False, 0.3, 16, 10, 0.5)
 
 
 def is_classifying(plan: Plan) -> bool:
@@ -39,10 +36,23 @@ def is_classifying(plan: Plan) -> bool:
 
 
 def choose_styles(plan: Plan, n_rows: int, probe_loss: float, n_members: int | None) -> list[Style]:
-    """The most promising first."""
+    """The most promising first. Two differ as much as they can, so that their errors do too."""
+    n_leaves = min(max(round(math.sqrt(n_rows) / 2), _FEWEST_LEAVES), _MOST_LEAVES)
+    parent_rows = min(max(n_rows / 25, 30.0), 1000.0)
+    plain = Style(
+        "plain", False, 0.1, n_leaves, 2, 0.3, l2_regularization=1.0, random_cuts=0.1, parent_rows=parent_rows
+    )
+    random = Style(
+        "random", True, 0.125, n_leaves, 4, 0.3, subsample=0.85, random_cuts=0.9, parent_rows=parent_rows / 2
+    )
     if is_classifying(plan) and probe_loss < _SEPARABLE_LOSS:
-        return [MARGIN, PLAIN]
-    return [RANDOM, PLAIN, SHALLOW]
+        # Where classes can be told apart, unpenalised steps go on widening the margins after the plain loss has turned.
+        unpenalised = {"l2_regularization": 1e-6, "min_child_weight": 0.0, "random_cuts": 1.0}
+        margin = Style("margin", True, 0.2, max(n_leaves // 2, _FEWEST_LEAVES), 15, 0.2, **unpenalised)
+        return [margin, plain] if n_rows * plan.loss.n_outputs < 100_000 else [margin]
+    if probe_loss > _NOISY_LOSS and n_members != 1:
+        return [random, plain, Style("shallow", True, 0.125, 8, 5, 0.4, subsample=0.7, parent_rows=100.0)]
+    return [random, plain]
 
 
 def apply_style(style: Style, plan: Plan, given: Collection[str], curvature: float, n_rows: int) -> Plan:
@@ -50,7 +60,7 @@ def apply_style(style: Style, plan: Plan, given: Collection[str], curvature: flo
 
     `curvature` is a row's at the start, on average. Penalties in that unit do not depend on the target's.
     """
-    settings: dict[str, Any] = style._asdict()
+    settings: dict[str, Any] = style._asdict() | {"centres_cuts": True}
     settings["min_samples_leaf"] = max(min(style.min_samples_leaf, n_rows // 10), 1)
     if not is_classifying(plan):
         settings["l2_regularization"] *= curvature
