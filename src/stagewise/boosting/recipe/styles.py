@@ -26,6 +26,8 @@ class Style(NamedTuple):
     subsample: float = 1.0
     random_cuts: float = 0.0
     parent_rows: float = 0.0
+    growth: str = "leafwise"
+    max_depth: int | None = None
 
 
 PROBE = Style("probe", False, 0.3, 16, 10, 0.5)
