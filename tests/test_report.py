@@ -21,7 +21,6 @@ from sklearn.linear_model import Ridge
 
 import stagewise
 from stagewise import GBMClassifier, GBMRegressor
-from stagewise.data.fingerprint import take_fingerprint
 from stagewise.report import figures
 
 NEW_X, NEW_Y = awkward_table(300, seed=1)
@@ -47,13 +46,6 @@ class Page(HTMLParser):
 @pytest.fixture
 def without_pictures(monkeypatch):
     monkeypatch.setattr(figures, "picture", lambda title, caption, draw: figures.Picture(title, caption, "data:,"))
-
-
-def knowing(model, X, X_val=None):
-    """A copy of the model that has the fingerprint of these rows."""
-    model = copy.copy(model)
-    model._fingerprint = take_fingerprint(*(model.schema_.read(each) for each in (X, X_val) if each is not None))
-    return model
 
 
 def held_out_headings(report):
@@ -119,16 +111,29 @@ class TestFigures:
 
     def test_only_new_rows_are_called_held_out(self):
         model, X, y = fitted("number")
-        model = knowing(model, X)
         assert held_out_headings(model.report(NEW_X, NEW_Y)) == ["On these 300 rows", "Where does it go wrong?"]
         for rows in (slice(None), slice(None, None, -9), slice(3, 4)):
             report = model.report(X[rows].iloc[:, ::-1], y[rows])
             assert (report.rows, held_out_headings(report)) == ("training", [])
             assert "This page has no held-out score" in report.html
 
+    @pytest.mark.parametrize("kind", ["GBMRegressor", "ForestRegressor"])
+    def test_a_saved_model_still_knows_its_rows(self, kind, tmp_path):
+        getattr(stagewise, kind)(n_estimators=2).fit(PLAIN[:300], NOISY[:300]).save(tmp_path / "model.sgw")
+        model = stagewise.load(tmp_path / "model.sgw")
+        assert model.report(PLAIN[:300], NOISY[:300]).rows == "training"
+        assert model.report(PLAIN[300:], NOISY[300:]).rows == "held out"
+
+    def test_a_warm_start_remembers_the_earlier_rows_and_a_new_fit_forgets_them(self):
+        parts = [(PLAIN[start : start + 200], NOISY[start : start + 200]) for start in (0, 200, 400)]
+        model = GBMRegressor(n_estimators=2, warm_start=True).fit(*parts[0]).set_params(n_estimators=4).fit(*parts[1])
+        assert [model.report(*part).rows for part in parts] == ["training", "training", "held out"]
+        model.set_params(warm_start=False).fit(*parts[2])
+        assert [model.report(*part).rows for part in parts] == ["held out", "held out", "training"]
+
     def test_the_new_ones_among_mixed_rows_are_scored_apart(self):
         model, X, y = fitted("number")
-        report = knowing(model, X).report(pd.concat([X[:100], NEW_X]), pd.concat([y[:100], NEW_Y]))
+        report = model.report(pd.concat([X[:100], NEW_X]), pd.concat([y[:100], NEW_Y]))
         assert (report.rows, held_out_headings(report)) == ("mixed", ["On the 300 rows that the fit did not have"])
         assert "25% are identical" in report.html
         assert f"<b>{metrics.root_mean_squared_error(NEW_Y, model.predict(NEW_X)):#.3g}</b>" in report.html
@@ -138,20 +143,20 @@ class TestFigures:
         model._fingerprint = None
         assert (model.report(NEW_X, NEW_Y).rows, held_out_headings(model.report(NEW_X, NEW_Y))) == ("unknown", [])
         large = np.random.default_rng(5).normal(size=(50_000, 3))
-        model = knowing(GBMRegressor(n_estimators=2).fit(large, large[:, 0]), large)
+        model = GBMRegressor(n_estimators=2).fit(large, large[:, 0])
         assert [model.report(PLAIN[:count], NOISY[:count]).rows for count in (50, 600)] == ["unknown", "held out"]
         for init, expected in ((Ridge().fit(PLAIN, NOISY), "unknown"), (Ridge(), "held out")):
-            model = knowing(GBMRegressor(n_estimators=2, init=init).fit(PLAIN[:300], NOISY[:300]), PLAIN[:300])
+            model = GBMRegressor(n_estimators=2, init=init).fit(PLAIN[:300], NOISY[:300])
             assert model.report(PLAIN[300:], NOISY[300:]).rows == expected
 
     def test_a_validation_score_counts_as_held_out_only_if_its_rows_were(self):
         X, y = awkward_table()
-        model = knowing(GBMRegressor(n_estimators=9).fit(X, y, X_val=NEW_X, y_val=NEW_Y), X, NEW_X)
+        model = GBMRegressor(n_estimators=9).fit(X, y, X_val=NEW_X, y_val=NEW_Y)
         assert model.report(NEW_X, NEW_Y).rows == "validation"
         report = model.report(X, y)
         assert held_out_headings(report) == ["The fit's own estimate for new rows"]
         assert f"<b>{metrics.root_mean_squared_error(NEW_Y, model.predict(NEW_X)):#.3g}</b>" in report.html
-        model = knowing(GBMRegressor(n_estimators=9).fit(X, y, X_val=X[:99], y_val=y[:99]), X, X[:99])
+        model = GBMRegressor(n_estimators=9).fit(X, y, X_val=X[:99], y_val=y[:99])
         assert held_out_headings(model.report(X, y)) == []
         assert "none was measured" in model._repr_html_()
 

@@ -19,6 +19,7 @@ from stagewise.boosting.training import Plan, Problem, Scorer, Watcher, train
 from stagewise.callbacks import StopAtTarget
 from stagewise.data import limits
 from stagewise.data.cupy_source import kept_on_card
+from stagewise.data.fingerprint import extend_fingerprint, take_fingerprint
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
 from stagewise.estimators.automatic import chosen_parameters, kept_settings, without_wild_targets
@@ -92,6 +93,10 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
             schema = schema.with_roles(dict(vars(self)))
         validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
         draft._train(schema, loss, Rows(X, table, parts[0]), validation, earlier, clock)
+        tables_read = table, validation.table if validation else None
+        draft._fingerprint = (
+            extend_fingerprint(self._fingerprint, *tables_read) if earlier else take_fingerprint(*tables_read)
+        )
         self.__dict__.update(vars(draft))
         return self
 

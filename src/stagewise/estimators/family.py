@@ -15,6 +15,7 @@ from sklearn.base import is_classifier
 from stagewise.boosting.weighted import Task, scaled_to_mean_one
 from stagewise.data import limits
 from stagewise.data.binning import MAX_BINS
+from stagewise.data.fingerprint import take_fingerprint
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.estimators.classifier import GBMClassifier
 from stagewise.estimators.domains import (
@@ -126,6 +127,7 @@ class FamilyEstimator(TableEstimator):
             verbose=None if values["verbose"] is None else bool(values["verbose"]),
         )
         draft._train(task, Given(n_rows, given, labelled.rows))
+        draft._fingerprint = take_fingerprint(task.table)
         self.__dict__.update(vars(draft))
         return self
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from stagewise.data.fingerprint import Fingerprint
 from stagewise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from stagewise.estimators.classifier import GBMClassifier, gives_probabilities
 from stagewise.estimators.deepboost import DeepBoostClassifier
@@ -68,7 +69,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def to_document(estimator: Any) -> dict[str, Any]:
     from stagewise import __version__
 
-    model, name = estimator._fitted(), type(estimator).__name__
+    model, name, rows = estimator._fitted(), type(estimator).__name__, estimator._fingerprint
     if _ESTIMATORS.get(name) is not type(estimator):
         raise _use_pickle(f"the class {name}")
     given = {each.name: (getattr(estimator, each.name), each.default) for each in fields(estimator)}
@@ -83,7 +84,7 @@ def to_document(estimator: Any) -> dict[str, Any]:
         "resolved": _settings_to_stored(estimator.params_),
         "history": estimator.history_,
         "attributes": _settings_to_stored({key: v for key, v in vars(estimator).items() if _is_users(estimator, key)}),
-        "notes": {"written_by": f"stagewise {__version__}"},
+        "notes": {"written_by": f"stagewise {__version__}"} | ({"rows": rows.to_stored()} if rows else {}),
     } | ({"extras": estimator._extras} if isinstance(estimator, FamilyEstimator) else {})
 
 
@@ -91,7 +92,7 @@ def to_document(estimator: Any) -> dict[str, Any]:
 def from_bytes(content: bytes) -> Any:
     document = unpack(content)
     extras = document.pop("extras", None)
-    name, loss, model, classes, parameters, resolved, history, attributes, _ = read_fields(document, _FIELDS)
+    name, loss, model, classes, parameters, resolved, history, attributes, notes = read_fields(document, _FIELDS)
     require_known(name in _ESTIMATORS, f"the estimator {name!r}")
     unknown = parameters.keys() - {each.name for each in fields(_ESTIMATORS[name])}
     require_known(not unknown, f"the parameters {sorted(unknown)}")
@@ -100,6 +101,7 @@ def from_bytes(content: bytes) -> Any:
     require(all(_is_users(estimator, key) for key in attributes), "an attribute has a reserved name")
     estimator.__dict__.update(_settings_from_stored(attributes), params_=_settings_from_stored(resolved))
 
+    estimator._fingerprint = Fingerprint.from_stored(notes.get("rows") if isinstance(notes, dict) else None)
     model = model_from_stored(model, from_stored(loss))
     if is_classifier(estimator):
         estimator.classes_ = classes = from_stored(classes)
