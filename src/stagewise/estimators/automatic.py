@@ -19,7 +19,7 @@ def kept_settings(given: dict[str, Any]) -> set[str]:
     """What the user has set, and what follows from that."""
     kept = {name for name, value in given.items() if not is_auto(value)}
     if given["growth"] in ("depthwise", "symmetric") or "max_depth" in kept:
-        kept.add("max_leaf_nodes")
+        kept |= {"max_leaf_nodes", "max_depth"}
     if given["sampling"] in ("goss", "mvs"):
         kept.add("subsample")
     return kept

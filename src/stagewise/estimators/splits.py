@@ -16,7 +16,7 @@ from stagewise.data.table import MISSING
 from stagewise.estimators.problem import Rows
 
 _ENOUGH_HELD_OUT = 1300  # rows: the recipe takes folds until it has so many
-_MOST_FOLDS, _FEW_ROWS = 3, 500  # but only a table of few rows has more folds than this
+_MOST_FOLDS, _FEW_ROWS = 3, 200  # only with few rows, outside the largest class, are more folds taken
 _MOST_SPLITS = 50
 _CALLER_OF_FIT = 5  # as a stack level
 
@@ -33,7 +33,8 @@ def recipe_splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified
     n_rows = training.table.n_rows
     if not is_given:
         n_enough = math.ceil(_ENOUGH_HELD_OUT * cv / n_rows)
-        splits = itertools.islice(splits, min(n_enough, _MOST_FOLDS) if n_rows > _FEW_ROWS else cv)
+        n_telling = n_rows - np.bincount(training.labelled.y).max() if stratified else n_rows
+        splits = itertools.islice(splits, min(n_enough, _MOST_FOLDS) if n_telling > _FEW_ROWS else cv)
     elif isinstance(cv, Integral) and int(cv) > training.table.n_rows:
         raise ValueError(f"cv={cv} asks for more folds than there are rows, {training.table.n_rows:,}.")
     kept = [

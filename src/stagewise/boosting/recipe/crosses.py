@@ -1,7 +1,7 @@
 """Proposing crosses of the strongest columns. It sees a split's fitted rows only; validation then has the last word."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from stagewise.runtime.team import Team
 _PROBE_ROUNDS, _PROBE_ROWS, _PROBE_TIME = 20, 64_000, 0.2
 _SCREEN_ROUNDS, _SCREEN_ROWS, _SCREEN_BINS = 20, 12_000, 32
 _FEWEST_VALUES = 5  # of a column that is worth doing arithmetic on
-_STRONGEST_NUMBERS, _STRONGEST_SHARE = 12, 0.85
+_STRONGEST_NUMBERS, _STRONGEST_SHARE = 12, 0.95
 _ARITHMETIC_PER_NUMBER = 2.5
 _STRONGEST_KEYS, _FEW_VALUES, _EXTENDED_PAIRS = 10, 64, 4
 _MOST_GROUPINGS, _MOST_WIDE_PAIRS = 8, 28

@@ -89,6 +89,7 @@ class FeatureBank:
         for columns in groupings:
             grouped = GroupedRows(self._find_groups(columns), rows, inner_folds, self.plan.max_bins)
             derived += [grouped.count(), *(grouped.effect(*each) for each in slopes)]
+            derived += [grouped.order()] if len(columns) == 1 else []
         return [each for each in derived if len(each.bins.table)]
 
     def pose(self, split: Split, plan: Plan, derived: Sequence[Coded]) -> tuple[Problem, Plan]:
@@ -98,7 +99,7 @@ class FeatureBank:
         directions, groups, first = plan.trees.monotonic_cst, plan.trees.interaction_cst, len(self.problem.schema)
         trees = replace(
             plan.trees,
-            barred=self._barred,
+            barred=tuple(sorted({*self._barred, *plan.trees.barred})),
             monotonic_cst=directions and directions + (0,) * len(features),
             interaction_cst=groups
             and tuple(

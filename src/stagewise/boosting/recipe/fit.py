@@ -71,19 +71,14 @@ def _make_judge(bank: FeatureBank, splits: Sequence[Split]) -> Judge:
 
 def _prepare(track: Track, judge: Judge, request: Request) -> tuple[list[Trial], list[Crosses]]:
     """The styles worth a trial, and each split's crosses."""
-    bank, plan, fitted = track.bank, track.bank.plan, request.splits[0].fitted
+    bank, fitted = track.bank, request.splits[0].fitted
     curvature = float(bank.slopes(fitted, bank.start_scores(Split(fitted, fitted[:0])))[1].mean())
-    rough = styles.apply_style(styles.PROBE, plan, request.given, curvature, len(fitted))
+    rough = styles.apply_style(styles.PROBE, bank, request.given, curvature)
     probes = track.map(lambda split, team: probe(bank, split, rough, team), request.splits)
-    loss = float(np.mean([each.loss for each in probes]))
+    chosen = styles.choose_styles(bank, float(np.mean([each.loss for each in probes])), request.given)
     trials = [
-        Trial(
-            style,
-            styles.apply_style(style, plan, request.given, curvature, len(fitted)),
-            judge,
-            request.held_out_scorer,
-        )
-        for style in styles.choose_styles(plan, bank.n_training, loss, request.n_members)
+        Trial(style, styles.apply_style(style, bank, request.given, curvature), judge, request.held_out_scorer)
+        for style in (chosen[:2] if request.n_members == 1 else chosen)
     ]
     return trials, [each.crosses for each in probes]
 

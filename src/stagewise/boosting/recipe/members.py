@@ -1,5 +1,6 @@
 """The members: how many each style gets, and for how long they train."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stagewise.boosting.plan import Plan
-from stagewise.boosting.recipe.styles import describe_settings
+from stagewise.boosting.recipe.styles import MARGIN, describe_settings
 from stagewise.boosting.recipe.trials import Trial
 from stagewise.model.blend import Member
 
-_ROUNDS_IN_ALL, _FEWEST_MEMBERS, _MOST_MEMBERS = 1100, 2, 6
-_MEMBER_SCORES = 1_200_000  # rows x outputs x members, beyond which members are cut down to one
+_ROUNDS_IN_ALL, _FEWEST_MEMBERS, _MOST_MEMBERS = 1000, 3, 6
+_LONE_SCORES = 1_000_000  # rows x outputs that get one member; a quarter as many get two
 _MOST_LEAVES = 900_000  # which keeps the file under 25 MB
 _SMOOTH_ROUNDS, _MOST_SLOWING = 180, 2.0  # a style that ends sooner is refitted at a lower rate
 _MOST_GROWTH = 1.5
@@ -34,20 +35,18 @@ def refit_plan(trial: Trial, growth: float, given: Collection[str]) -> Plan:
     """`growth` is that of the rows, which bear as many more rounds."""
     slowing = 1.0 if "learning_rate" in given else min(max(_SMOOTH_ROUNDS / trial.n_rounds, 1.0), _MOST_SLOWING)
     trees = replace(trial.plan.trees, learning_rate=trial.plan.trees.learning_rate / slowing)
+    if trial.style.name == MARGIN.name:  # its scores grow with every round, and were rescaled as of this one
+        return replace(trial.plan, n_rounds=trial.n_rounds)
     return replace(trial.plan, trees=trees, n_rounds=round(trial.n_rounds * slowing * min(growth, _MOST_GROWTH)))
 
 
 def count_members(trials: Sequence[Trial], plans: Sequence[Plan], shares: np.ndarray, n_rows: int) -> int:
     """Averaging gains most where members are short, and that is where it is cheap."""
     n_rounds = np.array([plan.n_rounds for plan in plans])
-    leaves = np.array(
-        [np.mean([sum(len(t.values) for t in trees) for trees in each.models[0].rounds]) for each in trials]
-    )
+    leaves = np.array([sum(len(tree.values) for tree in each.models[0].trees) / each.n_rounds for each in trials])
     wanted = min(max(round(_ROUNDS_IN_ALL / (shares * n_rounds).sum()), _FEWEST_MEMBERS), _MOST_MEMBERS)
-    affordable = min(
-        _MEMBER_SCORES / (n_rows * plans[0].loss.n_outputs), _MOST_LEAVES / (shares * n_rounds * leaves).sum()
-    )
-    return max(min(wanted, int(affordable)), 1)
+    for_rows = round(math.sqrt(_LONE_SCORES / (n_rows * plans[0].loss.n_outputs)))
+    return max(min(wanted, for_rows, int(_MOST_LEAVES / (shares * n_rounds * leaves).sum())), 1)
 
 
 def apportion(shares: np.ndarray, n_members: int) -> np.ndarray:

@@ -71,7 +71,7 @@ def trial_curves(entries: Sequence[Entry]) -> Curves:
     for trial, plan, _ in entries:
         places = np.arange(1, plan.n_rounds + 1) * trial.n_rounds / plan.n_rounds
         for name, curve in trial.curves.items():
-            stretched.setdefault(name, []).append(np.interp(places, trial.judged_rounds, curve))
+            stretched.setdefault(name, []).append(np.interp(places, list(curve), list(curve.values())))
     return {name: mean_curve(curves) for name, curves in stretched.items()}
 
 

@@ -50,6 +50,11 @@ class GroupedRows:
         counts = np.bincount(self._fitted, minlength=self._n_groups).astype(np.float64)
         return self._code("count", counts, counts[self._fitted] - 1.0)
 
+    def order(self) -> Coded:
+        """A label's place among the sorted ones. Postal codes and the like keep neighbours together."""
+        places = np.arange(self._n_groups, dtype=np.float64)
+        return self._code("order", places, places[self._fitted])
+
     def effect(self, name: str, pulls: np.ndarray, masses: np.ndarray) -> Coded:
         """From the fitted rows' negative gradients and their curvatures. A row's own comes from the other folds."""
         prior = _PRIOR_ROWS * masses.mean()

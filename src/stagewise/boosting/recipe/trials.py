@@ -21,7 +21,7 @@ from stagewise.runtime.hashing import mix
 
 LAP_ROUNDS = 10  # between two judgements
 _LEAST_PATIENCE, _PATIENCE_SHARE = 30, 0.1  # of the rounds so far
-# A round must take this much of the loss, and of the fall so far, or it is not worth its trees.
+# A tree must take this much of the loss, and a round this much of the fall so far, to be worth having.
 _LEAST_FALL, _LEAST_SHARE = 1e-5, 2e-7
 _TIME_FOR_CHOICE = 0.35  # of the limit; after that only the best style goes on
 
@@ -32,8 +32,7 @@ class Trial:
     def __init__(self, style: Style, plan: Plan, judge: Judge, scorer: Scorer | None) -> None:
         self.style, self.plan, self._judge, self._scorer = style, plan, judge, scorer
         self.n_rounds, self.scale, self.loss, self.change = 0, 1.0, math.inf, np.zeros_like(judge.start)
-        self.curves: dict[str, list[float]] = {}
-        self.judged_rounds: list[int] = []
+        self.curves: dict[str, dict[int, float]] = {"validation_loss": {0: judge.first_loss}}  # by round
         self.models: list[Model] = []
         self.training_losses = np.empty(0)
         self.pace = 0.0  # the share of the time limit that a round of one run takes
@@ -51,11 +50,10 @@ class Trial:
         change *= self._latest_scale
         merit = self._scorer(runs[0].model(), History(None), self._judge.start + change) if self._scorer else -loss
         scores = {"validation_loss": loss} | ({"validation_score": merit} if self._scorer else {})
-        self.judged_rounds.append(n_rounds)
         for name, score in scores.items():
-            self.curves.setdefault(name, []).append(score)
+            self.curves.setdefault(name, {})[n_rounds] = score
         if merit > self._merit or not self.n_rounds:
-            pace = _LEAST_FALL * abs(loss) + _LEAST_SHARE * (self._judge.first_loss - loss)
+            pace = _LEAST_FALL * self.plan.loss.n_outputs * abs(loss) + _LEAST_SHARE * (self._judge.first_loss - loss)
             least = 0.0 if self._scorer or self.plan.patience else pace * (n_rounds - self._last_progress)
             if not math.isnan(merit) and not merit - self._merit <= least:
                 self._last_progress = n_rounds
@@ -67,7 +65,7 @@ class Trial:
     def close(self, runs: Sequence[Run]) -> None:
         """Keep the runs' models as of the best round, so that their rows can be let go."""
         if self._scorer:
-            refuse_all_nan(self.curves["validation_score"])
+            refuse_all_nan(list(self.curves["validation_score"].values()))
         self.models = [run.model(self.n_rounds) for run in runs]
         self.training_losses = np.mean([run.training_losses[: self.n_rounds] for run in runs], axis=0)
 
