@@ -1,6 +1,7 @@
 """`leaf="linear"`: a round's trees are grown and valued as ever, and then their leaves are given slopes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from stagewise.boosting.loop import Fitter
 from stagewise.boosting.plan import Plan, Problem
 from stagewise.boosting.sampling import Sample
 from stagewise.boosting.threads import ThreadHolder
-from stagewise.runtime.memory import zeros
-from stagewise.trees.linear import ROW_BUFFERS, SMALL_BUFFER, LinearLeaf, Lining, fit_leaf, group_rows
+from stagewise.runtime.memory import CACHE_LINE, zeros
+from stagewise.trees.linear import ROW_BUFFERS, SMALL_BUFFER, fit_leaf
+from stagewise.trees.lining import LinearLeaf, Lining, Numbers, deal_rows, fit_slopes
 from stagewise.trees.tree import MOST_SLOPES, Slope, Tree
 
 
@@ -28,19 +30,30 @@ class LinearFitter:
         self._rate, self._searches = settings.learning_rate, plan.step == "line_search"
         self._limit = (settings.max_delta_step or settings.step_limit) * self._rate
         self._directions = list(settings.monotonic_cst or [0] * n_features)
-        self._numbers = {index for index, column in enumerate(problem.schema) if not column.is_category}
-        self._columns: dict[int, np.ndarray] = {}
-        self._addresses, self._steps = np.zeros(n_features, np.int64), np.empty(n_rows)
-        self._before = np.empty_like(holder.scores)
+        self._unread = {index for index, column in enumerate(problem.schema) if not column.is_category}
+        self._read: list[Numbers] = []  # which keeps their values alive
+        self._columns, self._steps = np.zeros(n_features, Numbers.dtype), np.empty(n_rows)
+        self._before, most_leaves, team = np.empty_like(holder.scores), holder.grower.rules.max_leaves, holder.team
+        self._splits, self._leaves = np.zeros((2, most_leaves), np.int64), zeros(most_leaves, LinearLeaf.dtype)
+        self._slopes = np.zeros(most_leaves * MOST_SLOPES, Slope.dtype)
         self._job = Lining(
-            columns=self._addresses,
+            crew=team.crew,
+            split_leaves=self._splits[0],
+            split_features=self._splits[1],
+            leaves=self._leaves,
+            slopes=self._slopes,
+            columns=self._columns,
             directions=np.array(self._directions, np.int64),
             l1=settings.l1_regularization,
             l2=settings.l2_regularization,
             n_training=holder.targets.n_training,
             order=np.empty(n_rows, np.int32),
-            room=np.empty(holder.team.size * (SMALL_BUFFER + ROW_BUFFERS * n_rows)),
+            starts=np.empty(2 * most_leaves + 1, np.int64),
+            cursors=np.empty(team.size * (2 * most_leaves + CACHE_LINE), np.int64),
+            room=np.empty(team.size * (SMALL_BUFFER + ROW_BUFFERS * n_rows)),
             steps=self._steps,
+            deal_rows=deal_rows,
+            fit_leaf=fit_leaf,
         )
 
     def fit(self, key: int, sample: Sample, share: float) -> tuple[Tree, ...]:
@@ -52,40 +65,36 @@ class LinearFitter:
         return tuple(self._add_slopes(tree, sample) for tree in trees)
 
     def _add_slopes(self, tree: Tree, sample: Sample) -> Tree:
-        holder, job, n_leaves, paths = self._holder, self._job, len(tree.values), self._find_paths(tree)
-        job.assign(row_leaves=holder.leaves[tree.first_output], starts=np.empty(2 * n_leaves + 2, np.int64))
-        group_rows.call(job.address)
-        features, all_slopes, bounds = [path + (0,) * (MOST_SLOPES - len(path)) for path in paths], [], []
+        holder, (n_leaves, width), features = self._holder, tree.values.shape, tree.splits["feature"]
+        for feature in self._unread.intersection(features.tolist()):
+            self._read_column(feature)
+        self._splits[0, : n_leaves - 1], self._splits[1, : n_leaves - 1] = tree.splits["leaf"], features
+        self._job.assign(n_leaves=n_leaves, row_leaves=holder.leaves[tree.first_output])
+        leaves, slopes = self._leaves[:n_leaves], self._slopes[: n_leaves * MOST_SLOPES]
+        kept, bounds = [], np.empty((width, n_leaves, 2))
         for turn, values in enumerate(tree.values.T):
-            output = tree.first_output + turn
-            leaves, slopes = zeros(n_leaves, LinearLeaf.dtype), np.zeros((n_leaves, MOST_SLOPES), Slope.dtype)
-            leaves["value"], leaves["n_slopes"] = values, list(map(len, paths))
+            output, leaves["value"] = tree.first_output + turn, values
             leaves["floor"], leaves["ceiling"] = _allowed_ranges(tree, values, self._directions, self._limit)
             leaves["multiplier"] = self._searched_rates(tree, output, sample) if self._searches else self._rate
-            slopes["feature"], slopes["place"] = features, turn * n_leaves + np.arange(n_leaves)[:, None]
-            job.assign(leaves=leaves, slopes=slopes, terms=holder.slopes[output])
-            holder.team.run(fit_leaf, job, n_leaves)
+            self._job.assign(terms=holder.slopes[output])
+            holder.team.wake()
+            fit_slopes.call(self._job.address)
             np.add(self._before[output], self._steps, out=holder.scores[output])
-            all_slopes.append(slopes[slopes["slope"] != 0].tobytes())
-            bounds.append(np.column_stack([leaves["floor"], leaves["ceiling"]]))
-        return tree._replace(slopes=np.frombuffer(b"".join(all_slopes), Slope.dtype), bounds=np.concatenate(bounds))
-
-    def _find_paths(self, tree: Tree) -> list[tuple[int, ...]]:
-        """By leaf: the number columns that the splits above it test, the nearest first."""
-        paths: list[tuple[int, ...]] = [()]
-        for leaf, feature in zip(tree.splits["leaf"].tolist(), tree.splits["feature"].tolist(), strict=True):
-            if feature in self._numbers:
-                paths[leaf] = tuple(dict.fromkeys((feature, *paths[leaf])))[:MOST_SLOPES]
-                if feature not in self._columns:
-                    self._read_column(feature)
-            paths.append(paths[leaf])
-        return paths
+            slopes["place"] += turn * n_leaves
+            kept.append(slopes.take(slopes["slope"].nonzero()[0]).tobytes())
+            bounds[turn, :, 0], bounds[turn, :, 1] = leaves["floor"], leaves["ceiling"]
+        return tree._replace(slopes=np.frombuffer(b"".join(kept), Slope.dtype), bounds=bounds.reshape(-1, 2))
 
     def _read_column(self, feature: int) -> None:
-        rows = self._problem.rows
-        values = np.concatenate([table.column(feature) for table in self._problem.tables], dtype=np.float64)
-        self._columns[feature] = values if rows is None else values[rows]
-        self._addresses[feature] = self._columns[feature].ctypes.data
+        values = np.concatenate([table.column(feature) for table in self._problem.tables])
+        values = values if self._problem.rows is None else values[self._problem.rows]
+        with np.errstate(over="ignore"):
+            narrow = values.astype(np.float32, copy=False)
+        is_exact = narrow is values or np.array_equal(narrow, values, equal_nan=True)
+        held = {"narrow": narrow.view(np.int32)} if is_exact else {"wide": values.astype(np.float64, copy=False)}
+        self._read.append(Numbers(**held))
+        self._columns[feature] = self._read[-1].record
+        self._unread.remove(feature)
 
     def _searched_rates(self, tree: Tree, output: int, sample: Sample) -> np.ndarray:
         """How far the line search went for each unit of gradient, which puts slopes in the unit of the scores.
@@ -102,10 +111,10 @@ class LinearFitter:
             return np.nan_to_num(np.fmin(np.abs(values * masses / pulls), overall), posinf=0.0)
 
 
-def _allowed_ranges(tree: Tree, values: np.ndarray, directions: Sequence[int], limit: float) -> np.ndarray:
+def _allowed_ranges(tree: Tree, values: np.ndarray, directions: Sequence[int], limit: float) -> Any:
     """Floors and ceilings by leaf, such that the sides of a monotone split stay apart whatever their slopes."""
     if not any(directions):
-        return np.array([[-limit], [limit]])
+        return -limit, limit
     splits, spans = tree.splits[["leaf", "feature", "cut"]].tolist(), [(value, value) for value in values.tolist()]
     middles = []
     for index, (leaf, feature, _) in reversed(list(enumerate(splits))):

@@ -4,12 +4,18 @@ One thread sums a leaf, in the order of its rows, so the number of threads chang
 """
 
 import math
+from typing import Any
 
-from stagewise.runtime.hashing import HASH_RANGE, mix
-from stagewise.runtime.intrinsics import choose, clear, floats_at, greater, lesser
+from llvmlite import ir
+from numba import types
+
+from stagewise.runtime.intrinsics import choose, greater, lesser
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.memory import Int32, Span, Struct
+from stagewise.runtime.lanes import largest
+from stagewise.runtime.lowering import F64, I32, primitive
+from stagewise.runtime.memory import Int32, Span
 from stagewise.runtime.moves import N_FLOATS, load_floats, store_floats
+from stagewise.trees.lining import Lining, Numbers
 from stagewise.trees.tree import LARGEST_INPUT, MOST_SLOPES, Slope, centred
 
 ROW_BUFFERS, SMALL_BUFFER = 3 + MOST_SLOPES, MOST_SLOPES * (MOST_SLOPES + 2) + N_FLOATS
@@ -18,64 +24,8 @@ _SWEEPS = 16
 _LEAST_VARIANCE = 1e-200
 
 
-class LinearLeaf(Struct, own_cache_line=True):
-    value: float
-    floor: float  # given as what the constraints allow, and narrowed to what the leaf's rows reach
-    ceiling: float
-    multiplier: float  # from a Newton step to the slopes
-    n_slopes: int
-
-
-class Lining(Struct):
-    """One output of one tree."""
-
-    leaves: Span[LinearLeaf]
-    slopes: Span[Slope]  # `MOST_SLOPES` for each leaf; their features are given
-    columns: Span[int]  # by feature: the address of its values, by row
-    directions: Span[int]  # by feature
-    l1: float
-    l2: float
-    row_leaves: Span[Int32]
-    n_training: int
-    terms: Span[float]  # by training row: the gradient, and the hessian unless that is 1
-    sample_key: int
-    sample_threshold: int
-    row_factors: Span[float]  # if the sample is by these
-    order: Span[Int32]
-    starts: Span[int]  # in `order`, by leaf: of its sampled rows, then of its others
-    room: Span[float]  # by thread: a small buffer, then `ROW_BUFFERS` as long as the table
-    steps: Span[float]  # the result, by row
-
-
 @inline
-def _group_of(job: Lining, row: int) -> int:
-    is_sampled = row < job.n_training
-    if is_sampled and len(job.row_factors):
-        is_sampled = job.row_factors[row] > 0.0
-    elif job.sample_threshold < HASH_RANGE:
-        is_sampled &= mix(job.sample_key, row) < job.sample_threshold
-    return 2 * job.row_leaves[row] + 1 - is_sampled
-
-
-@kernel
-def group_rows(job: Lining) -> None:
-    starts, order = job.starts, job.order
-    clear(starts)
-    for row in range(len(order)):
-        starts[_group_of(job, row) + 2] += 1
-    for group in range(2, len(starts)):
-        starts[group] += starts[group - 1]
-    for row in range(len(order)):
-        after = _group_of(job, row) + 1
-        order[starts[after]] = row
-        starts[after] += 1
-
-
-@inline
-def _dot(left: Span[float], right: Span[float], lanes: Span[float]) -> float:
-    sums = load_floats(left, 0) * load_floats(right, 0)
-    for start in range(N_FLOATS, len(left), N_FLOATS):
-        sums = sums + load_floats(left, start) * load_floats(right, start)
+def _total(sums: Any, lanes: Span[float]) -> float:
     store_floats(lanes, 0, sums)
     total = 0.0
     for lane in range(N_FLOATS):
@@ -84,38 +34,60 @@ def _dot(left: Span[float], right: Span[float], lanes: Span[float]) -> float:
 
 
 @inline
+def _dot(left: Span[float], right: Span[float], lanes: Span[float]) -> float:
+    sums = load_floats(left, 0) * load_floats(right, 0)
+    for start in range(N_FLOATS, len(left), N_FLOATS):
+        sums = sums + load_floats(left, start) * load_floats(right, start)
+    return _total(sums, lanes)
+
+
+@inline
 def _gather_terms(job: Lining, rows: Span[Int32], pulls: Span[float], masses: Span[float]) -> float:
     """What is left of the negative gradients after the best constant, and the hessians. Returns their sum."""
     terms, has_hessians, pull, mass = job.terms, len(job.terms) > job.n_training, 0.0, 0.0
     for place in range(len(pulls)):
-        pulls[place] = -terms[rows[place] << has_hessians]
-        masses[place] = terms[2 * rows[place] + 1] if has_hessians else 1.0
-        pull, mass = pull + pulls[place], mass + masses[place]
+        pulls[place] = own_pull = -terms[rows[place] << has_hessians]
+        masses[place] = own_mass = terms[2 * rows[place] + 1] if has_hessians else 1.0
+        pull, mass = pull + own_pull, mass + own_mass
     step = pull / mass
     for place in range(len(pulls)):
         pulls[place] -= step * masses[place]
     return mass
 
 
+def _widen(bits: int) -> float:
+    """The float32 that has these bits."""
+    raise NotImplementedError("only kernels call this")
+
+
+@primitive(_widen, types.Integer, result=lambda bits: types.float64(types.int64))
+def _emit_widen(builder: ir.IRBuilder, kinds: Any, bits: ir.Value) -> ir.Value:
+    return builder.fpext(builder.bitcast(builder.trunc(bits, I32), ir.FloatType()), F64)
+
+
 @inline
-def _gather_column(job: Lining, slope: Slope, rows: Span[Int32], masses: Span[float], values: Span[float]) -> None:
+def _gather(column: Numbers, rows: Span[Int32], values: Span[float]) -> None:
+    narrow, wide = column.narrow, column.wide
+    for place in range(len(rows)):
+        values[place] = _widen(narrow[rows[place]]) if len(narrow) else wide[rows[place]]
+
+
+@inline
+def _centre(slope: Slope, masses: Span[float], values: Span[float], lanes: Span[float]) -> None:
     """Find the range and the centre of the sampled rows, which come first, and centre the values of all."""
-    column = floats_at(job.columns[slope.feature], len(job.order))
-    for place in range(len(rows)):
-        values[place] = column[rows[place]]
-    low, high, total, mass = LARGEST_INPUT, -LARGEST_INPUT, 0.0, 0.0
-    for place in range(len(masses)):
-        value = values[place]
-        is_usable = abs(value) < LARGEST_INPUT
-        low = lesser(low, choose(is_usable, value, LARGEST_INPUT))
-        high = greater(high, choose(is_usable, value, -LARGEST_INPUT))
-        total += choose(is_usable, masses[place] * value, 0.0)
-        mass += choose(is_usable, masses[place], 0.0)
-    if not (low < high and mass > 0.0):
+    totals = weights = none = load_floats(masses, 0) * 0.0
+    lows, highs = none + LARGEST_INPUT, none - LARGEST_INPUT
+    for start in range(0, len(masses), N_FLOATS):
+        own = load_floats(values, start)
+        usable = choose(abs(own) < LARGEST_INPUT, load_floats(masses, start), none)
+        lows, highs = lesser(lows, choose(usable > 0.0, own, lows)), greater(highs, choose(usable > 0.0, own, highs))
+        totals, weights = totals + choose(usable > 0.0, usable * own, none), weights + usable
+    low, high = -largest(-lows), largest(highs)
+    if not low < high:
         low = high = 0.0
-    centre = greater(lesser(total / mass, high), low)
-    slope.low, slope.high, slope.centre = low, high, centre
-    for place in range(len(rows)):
+    centre = greater(lesser(_total(totals, lanes) / _total(weights, lanes), high), low)
+    slope.low, slope.high, slope.centre = low + 0.0, high + 0.0, centre + 0.0  # a sparse table has no -0.0
+    for place in range(len(values)):
         values[place] = centred(values[place], low, high, centre)
 
 
@@ -148,8 +120,9 @@ def fit_leaf(job: Lining, index: int, thread: int) -> None:
     pulls, masses, weighted = room[:n_sampled], room[n_rows:][:n_sampled], room[2 * n_rows :][:n_sampled]
     columns, mass = room[3 * n_rows :], _gather_terms(job, rows, pulls, masses)
     for one in range(len(slopes)):
-        values = columns[one * n_rows :]
-        _gather_column(job, slopes[one], rows, masses, values)
+        values = columns[one * n_rows :][:n_rows]
+        _gather(job.columns[slopes[one].feature], rows, values)
+        _centre(slopes[one], masses, values, lanes)
         for place in range(n_sampled):
             weighted[place] = masses[place] * values[place]
         products[one * (MOST_SLOPES + 1) + MOST_SLOPES] = _dot(pulls, values[:n_sampled], lanes)
@@ -165,7 +138,7 @@ def fit_leaf(job: Lining, index: int, thread: int) -> None:
     for one in range(len(slopes)):
         slope, values = slopes[one].slope * leaf.multiplier, columns[one * n_rows :]
         slope = choose(abs(slope) * (slopes[one].high - slopes[one].low) < LARGEST_INPUT**2.0, slope, 0.0)
-        slopes[one].slope = slope
+        slopes[one].slope, slopes[one].place = slope, index
         for place in range(n_rows * (slope != 0.0)):
             steps[place] += slope * values[place]
     lowest = highest = value
