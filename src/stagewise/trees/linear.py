@@ -20,7 +20,7 @@ from stagewise.trees.tree import LARGEST_INPUT, MOST_SLOPES, Slope, centred
 
 ROW_BUFFERS, SMALL_BUFFER = 3 + MOST_SLOPES, MOST_SLOPES * (MOST_SLOPES + 2) + N_FLOATS
 _PRIOR_ROWS = 10.0  # a leaf's slopes shrink as if it had so many more rows, which show none
-_SWEEPS = 16
+_MOST_SWEEPS, _SETTLED = 16, 1e-4  # a sweep that gains less than this share of the first is the last
 _LEAST_VARIANCE = 1e-200
 
 
@@ -98,7 +98,9 @@ def _solve(job: Lining, slopes: Span[Slope], products: Span[float], mass: float,
     Penalties apply to columns scaled to a variance of 1 within the leaf, so their units do not matter.
     """
     ridge = 1.0 + job.l2 / mass + _PRIOR_ROWS / n_rows
-    for _ in range(_SWEEPS):
+    first_gain = 0.0
+    for _ in range(_MOST_SWEEPS):
+        gain = 0.0
         for one in range(len(slopes)):
             own, direction = products[one * (MOST_SLOPES + 1) :], job.directions[slopes[one].feature]
             if own[one] > _LEAST_VARIANCE * mass:
@@ -107,7 +109,12 @@ def _solve(job: Lining, slopes: Span[Slope], products: Span[float], mass: float,
                     pull -= choose(other == one, 0.0, own[other] * slopes[other].slope)
                 l1 = job.l1 * math.sqrt(own[one] / mass)
                 pull -= lesser(greater(pull, -l1), l1)
-                slopes[one].slope = choose(pull * direction >= 0.0, pull / (own[one] * ridge), 0.0)
+                slope = choose(pull * direction >= 0.0, pull / (own[one] * ridge), 0.0)
+                change, slopes[one].slope = slope - slopes[one].slope, slope
+                gain += change * own[one] * change
+        first_gain = first_gain or gain
+        if gain <= _SETTLED * first_gain:
+            return
 
 
 @kernel
