@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -45,6 +46,14 @@ def test_intervals_cover_and_follow_the_noise(way, automatic):
     widths = np.diff(intervals)[:, 0]
     assert widths[X[:, 1] > 0.5].mean() > 3 * widths[X[:, 1] < -0.5].mean()
     assert widths.mean() < 0.95 * 2 * np.quantile(np.abs(y - model.predict(X)), 0.9)
+
+
+def test_calibrating_on_training_rows_warns_unless_rows_repeat_anyway():
+    X, y = uneven_table(300, 0)
+    with pytest.warns(UserWarning, match="100% of the rows"):
+        fixed(X, y).calibrate(X[:100], y[:100])
+    with warnings.catch_warnings(action="error"):
+        fixed(X[:200] > 0, y[:200]).calibrate(X[200:] > 0, y[200:])
 
 
 def test_few_rows_give_the_textbook_rank():
@@ -119,14 +128,14 @@ def test_refusals_name_their_cause():
     classifier = GBMClassifier(n_estimators=2).fit(X, y > 0)
     for call, message in [
         (lambda: model.predict_interval(X), r"calibrate\(X, y\)"),
-        (lambda: model.calibrate(X, y).set_params(n_estimators=21).fit(X, y).predict_interval(X), "calibrate"),
+        (lambda: model.calibrate(X + 1, y).set_params(n_estimators=21).fit(X, y).predict_interval(X), "calibrate"),
         (lambda: model.predict_interval(X, 90), "coverage must"),
         (lambda: model.predict_interval(X, np.nan), "coverage must"),
         (lambda: model.calibrate(X[:3], y[:3]), "at least 9 rows"),
         (lambda: model.calibrate(X, y, np.ones(len(y))), "sample_weight"),
         (lambda: model.calibrate(X, np.full(len(y), np.nan)), "NaN"),
         (lambda: classifier.predict_interval(X), "predict_proba"),
-        (lambda: classifier.calibrate(X[y > 0], y[y > 0] > 0), "every class"),
+        (lambda: classifier.calibrate(X[y > 0] + 1, y[y > 0] > 0), "every class"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

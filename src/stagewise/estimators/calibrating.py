@@ -1,6 +1,7 @@
 """The methods that say how sure a fitted estimator can be."""
 
 import math
+import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -12,8 +13,10 @@ from stagewise.boosting.conformal import Evidence, cross_conformal, split_confor
 from stagewise.boosting.plan import Plan, Problem
 from stagewise.boosting.recalibration import recalibrated
 from stagewise.boosting.recipe.fit import HeldOut
+from stagewise.data.fingerprint import hash_rows
 from stagewise.data.names import show
 from stagewise.data.schema import count_rows
+from stagewise.data.table import Table
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.targets import Labelled, read_labelled
 from stagewise.losses.compiled import weighted_mean
@@ -62,10 +65,11 @@ class Calibrating(TableEstimator):
             raise ValueError(f"calibrate needs at least {_FEWEST_ROWS} rows, but X has {len(labelled.y)}.")
         labelled = labelled._replace(y=self._as_numbers(labelled))
         labelled.refuse(~model.loss.is_valid_target(labelled.y), f"values that {model.loss!r} does not take")
-        if is_classifier(self):
-            self._model = self._with_new_probabilities(model, X, labelled)
-            return self
         table = model.schema.read(X, type(self).__name__)
+        self._warn_of_training_rows(table, labelled.rows)
+        if is_classifier(self):
+            self._model = self._with_new_probabilities(model, X, table, labelled)
+            return self
         evidence = Evidence(table, np.arange(table.n_rows), model.scores(table, self.n_jobs, X)[:, 0], labelled.y)
         seed = int(self.params_["random_state"]) % 2**32
         self._model = replace(model, calibration=split_conformal(model, evidence, seed, self.n_jobs))
@@ -81,11 +85,22 @@ class Calibrating(TableEstimator):
         if len(model.init) > 1:
             raise ValueError(f"{method} needs one prediction for each row, but loss={model.loss!r} gives several.")
 
-    def _with_new_probabilities(self, model: Model, X: Any, labelled: Labelled) -> Model:
+    def _warn_of_training_rows(self, table: Table, rows: np.ndarray | None) -> None:
+        """Where rows often repeat, as with a few categories, new ones may well equal the old."""
+        hashes = hash_rows(table, rows)
+        share = self._fingerprint.training.overlap(hashes) if self._fingerprint else None
+        if share and share > 0.5 and len(np.unique(hashes)) > 0.9 * len(hashes):
+            warnings.warn(
+                f"About {share:.0%} of the rows of X equal rows that the model was fitted on, so calibrate will make "
+                "it too sure of itself. Give it rows that were held out.",
+                stacklevel=3,
+            )
+
+    def _with_new_probabilities(self, model: Model, X: Any, table: Table, labelled: Labelled) -> Model:
         names, classes = self._output_names(), labelled.y.astype(np.intp)
         if absent := names[np.bincount(classes, minlength=len(names)) == 0].tolist():
             raise ValueError(f"calibrate needs rows of every class, but y has none of {show(absent)}.")
-        table, rows = model.schema.read(X, type(self).__name__), slice(None) if labelled.rows is None else labelled.rows
+        rows = slice(None) if labelled.rows is None else labelled.rows
         scores, offsets = model.scores(table, self.n_jobs, X)[rows], model.offsets(table, X)
         return recalibrated(model, scores, None if offsets is None else offsets[rows], classes, labelled.weights)
 
