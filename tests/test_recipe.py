@@ -119,7 +119,8 @@ def test_a_difference_of_columns_is_found():
     y = X["a"] - X["b"] > 0.2
     model = GBMClassifier(n_members=1).fit(X[:1000], y[:1000])
     assert "a - b" in names_of(model)
-    assert model.score(X[1000:], y[1000:]) > 0.99
+    plain = GBMClassifier(n_estimators=300).fit(X[:1000], y[:1000])
+    assert error(model, X[1000:], y[1000:]) < 0.7 * error(plain, X[1000:], y[1000:])
 
 
 def test_a_pair_of_categories_is_found():
@@ -228,7 +229,7 @@ def test_callbacks_watch_the_final_model_grow_and_may_stop_it():
 
     model = GBMRegressor(callbacks=[watch], **QUICK).fit(X, y)
     assert model.n_iter_ == 4
-    assert_array_equal(seen, list(model.staged_predict(X[:9])))
+    assert_allclose(seen, list(model.staged_predict(X[:9])), rtol=1e-12)
     model = GBMRegressor(callbacks=[StopAtTarget("r2", 0.6)], **QUICK).fit(X, y)
     scores = [metrics.r2_score(y, stage) for stage in model.staged_predict(X)]
     assert scores[-2] < 0.6 <= scores[-1]

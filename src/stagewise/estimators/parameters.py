@@ -108,8 +108,8 @@ class BoostingParameters:
         | Domain("a list of splits", _is_list_of_pairs)
         | NOTHING,
         "Without X_val, the recipe validates on every split, and a fit of one model on the last. A count gives "
-        "shuffled folds, stratified for a classifier. Auto or None: as many of 5 folds as hold 2,000 rows, or one "
-        "of 10 from 30,000 rows.",
+        "shuffled folds, stratified for a classifier. Auto or None: 5 folds, of which the recipe takes fewer as "
+        "the rows grow, and one of 10 from 30,000 rows.",
     )
     time_limit: Any = parameter(
         None, NOTHING | POSITIVE, "Seconds after which the fit ends, with the best model so far. Compiling counts."

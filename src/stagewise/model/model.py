@@ -119,7 +119,7 @@ class Model:
             scores += change.added
             if change.left_out is not None:
                 scores -= (1.0 - change.drop.factor) * change.left_out
-            if number == len(self.drops):
+            if number == len(self.rounds) and (self.drops or self.blend):  # whose sums run in another order
                 scores = self.predictor.scores(table, n_jobs)
             yield change, scores.copy() if offsets is None else scores + offsets
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stagewise.losses import Loss
 from stagewise.losses.compiled import weighted_mean
+from stagewise.losses.links import Logit, Softmax
 
 _MOST_SCALE, _SCALE_STEPS = 1.5, 8
 _PICKS = 10
@@ -36,14 +37,15 @@ class Judge:
             slopes = np.einsum("ij,ij->i", gradients.reshape(change.shape), change)
             return weighted_mean(values, self._weights), factor, weighted_mean(slopes, self._weights)
 
-        tried = [measure(scale)]
-        trial = min(scale * 1.05 + 0.01, _MOST_SCALE) if tried[0][2] < 0 else scale * 0.95
+        # A number's scores are never stretched: the refit has more rounds, and would then overshoot.
+        tried, most = [measure(scale)], _MOST_SCALE if isinstance(self._loss.link, Logit | Softmax) else 1.0
+        trial = min(scale * 1.05 + 0.01, most) if tried[0][2] < 0 else scale * 0.95
         while len(tried) < _SCALE_STEPS and abs(trial - tried[-1][1]) > 0.005:
             tried.append(measure(trial))
             (_, first, first_slope), (_, second, second_slope) = tried[-2:]
             rise = (second_slope - first_slope) / (second - first)
             trial = second - second_slope / rise if rise > 0 else second * (2.0 if second_slope < 0 else 0.5)
-            trial = round(min(max(trial, second / 4), _MOST_SCALE), 3)
+            trial = round(min(max(trial, second / 4), most), 3)
         loss, scale, _ = min(tried, key=lambda each: (not np.isfinite(each[0]), each))
         return scale, loss
 

@@ -37,7 +37,8 @@ def refit_plan(trial: Trial, growth: float, given: Collection[str]) -> Plan:
     trees = replace(trial.plan.trees, learning_rate=trial.plan.trees.learning_rate / slowing)
     if trial.style.name == MARGIN.name:  # its scores grow with every round, and were rescaled as of this one
         return replace(trial.plan, n_rounds=trial.n_rounds)
-    return replace(trial.plan, trees=trees, n_rounds=round(trial.n_rounds * slowing * min(growth, _MOST_GROWTH)))
+    growth = max(min(growth, _MOST_GROWTH) / max(trial.scale, 1.0), 1.0)  # scores that are stretched need no more
+    return replace(trial.plan, trees=trees, n_rounds=round(trial.n_rounds * slowing * growth))
 
 
 def count_members(trials: Sequence[Trial], plans: Sequence[Plan], shares: np.ndarray, n_rows: int) -> int:

@@ -89,7 +89,9 @@ def _train_in_step(
     bank, weights, history = track.bank, [member.weight for member in blend.members], History(None)
     merger = Merger([run.model() for run in runs], weights, is_growing=True)
     start = dict(zip(("training", "validation"), np.split(bank.start_scores(split), [bank.n_training]), strict=True))
-    judge = Judge(bank.plan.loss, *bank.problem.targets.validation, start["validation"])
+    judge = (
+        Judge(bank.plan.loss, *bank.problem.targets.validation, start["validation"]) if len(split.held_out) else None
+    )
     rounds: list[tuple[Tree, ...]] = []
 
     def change(rows: str) -> np.ndarray:
@@ -108,7 +110,7 @@ def _train_in_step(
         rounds.append(sum((merger.rewrite(number, run.rounds[-1:])[0] for number, run in growing.items()), ()))
         scores = {"training_loss": float(np.mean([run.training_losses[-1] for run in runs]))}
         scores |= {name: float(curve[index]) for name, curve in estimates.items()}
-        if len(split.held_out):
+        if judge:
             scores["validation_loss"] = judge.loss(change("validation"))
         for name, scorer in scorers.items():
             rows = name.partition("_")[0]
@@ -118,5 +120,5 @@ def _train_in_step(
         latest = so_far(scores.get("validation_score", scores["validation_loss"]))
         if watcher and watcher(merger.model(rounds, latest), history):
             break
-    is_estimate_valid = not len(split.held_out) and latest.members == blend.members
+    is_estimate_valid = not judge and latest.members == blend.members
     return merge([run.model() for run in runs], blend if is_estimate_valid else latest), history.curves()
