@@ -29,7 +29,8 @@ class LinearFitter:
         settings, n_rows, n_features = plan.trees, len(holder.targets.y), len(holder.bins)
         self._rate, self._searches = settings.learning_rate, plan.step == "line_search"
         self._limit = (settings.max_delta_step or settings.step_limit) * self._rate
-        self._directions = list(settings.monotonic_cst or [0] * n_features)
+        self._monotone, self._directions = settings.monotonic_cst, np.zeros(n_features, np.int64)
+        self._n_monotone = getattr(plan.loss, "n_locations", plan.loss.n_outputs)  # a distribution's spread is free
         self._unread = {index for index, column in enumerate(problem.schema) if not column.is_category}
         self._read: list[Numbers] = []  # which keeps their values alive
         self._columns, self._steps = np.zeros(n_features, Numbers.dtype), np.empty(n_rows)
@@ -43,7 +44,7 @@ class LinearFitter:
             leaves=self._leaves,
             slopes=self._slopes,
             columns=self._columns,
-            directions=np.array(self._directions, np.int64),
+            directions=self._directions,
             l1=settings.l1_regularization,
             l2=settings.l2_regularization,
             n_training=holder.targets.n_training,
@@ -74,7 +75,8 @@ class LinearFitter:
         kept, bounds = [], np.empty((width, n_leaves, 2))
         for turn, values in enumerate(tree.values.T):
             output, leaves["value"] = tree.first_output + turn, values
-            leaves["floor"], leaves["ceiling"] = _allowed_ranges(tree, values, self._directions, self._limit)
+            self._directions[:] = self._monotone if self._monotone and output < self._n_monotone else 0
+            leaves["floor"], leaves["ceiling"] = _allowed_ranges(tree, values, self._directions.tolist(), self._limit)
             leaves["multiplier"] = self._searched_rates(tree, output, sample) if self._searches else self._rate
             self._job.assign(terms=holder.slopes[output])
             holder.team.wake()
