@@ -26,9 +26,9 @@ from stagewise.trees.grower import TreeSettings
 from stagewise.trees.tree import Tree
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 16_000  # to learn difficulty from
-_FOLDS, _MOST_ROUNDS, _PATIENCE, _RATE = 3, 40, 5, 0.15
+_FOLDS, _MOST_ROUNDS, _PATIENCE, _RATE = 5, 40, 5, 0.15
 _MOST_COLUMNS, _SCORE_BINS, _MOST_ERRORS = 24, 64, 2048
-_USUAL_COVERAGE = 0.9  # at which the powers are compared
+_USUAL_COVERAGE, _CLEARLY_NARROWER = 0.9, 0.92  # at which the powers are compared
 _WILD_SHARE = 0.005  # of the errors: the largest are pulled in, or they would lead the trees
 _FEWEST_AT_LIMIT, _SHARE_AT_LIMIT = 10, 0.01
 _FAR = 1e300
@@ -143,8 +143,18 @@ def _learn_difficulty(
                 trees += scaled(run.model(n_best).trees, 1 / _FOLDS)
     if not trees:
         return alike
-    power = min(POWERS, key=lambda each: _mean_radius(errors, as_difficulty(foretold, each)))
+    power = _choose_power(errors, foretold)
     return Difficulty(columns, bins, tuple(trees), power), as_difficulty(foretold, power)
+
+
+def _choose_power(errors: np.ndarray, roots: np.ndarray) -> int:
+    """A high power covers easy and hard rows most evenly, and a lower one is narrower on average.
+
+    So take the highest that is clearly narrower than a constant width, or else the narrowest.
+    """
+    radii = {power: _mean_radius(errors, as_difficulty(roots, power)) for power in POWERS}
+    enough = max(_CLEARLY_NARROWER * _mean_radius(errors, np.ones(len(errors))), min(radii.values()))
+    return max(power for power in POWERS if radii[power] <= enough)
 
 
 def _mean_radius(errors: np.ndarray, difficulties: np.ndarray) -> float:
