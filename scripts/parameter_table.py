@@ -23,7 +23,7 @@ def table(title: str, parameters: list[tuple[str, str, str, str]]) -> str:
 def render() -> str:
     shared = describe_parameters(GBMRegressor)
     own = [each for each in describe_parameters(GBMClassifier) if each not in shared]
-    return INTRODUCTION + table("`GBMRegressor` and `GBMClassifier`", shared) + table("`GBMClassifier` only", own)
+    return INTRODUCTION + table("All four `GBM` estimators", shared) + table("`GBMClassifier` only", own)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def test_an_error_counts_rows_as_they_were_given():
     [
         (GBMRegressor, None, "y is None"),
         (GBMRegressor, 3.0, "y should be a 1d array"),
-        (GBMRegressor, np.ones((60, 2)), "y should be a 1d array"),
+        (GBMRegressor, np.ones((60, 2, 2)), "y should be a 1d array"),
         (GBMRegressor, with_row_7([1.0, 2.0]), "^y "),
         (GBMRegressor, ["a", "b"] * 30, "y must hold numbers"),
         (GBMRegressor, np.arange(60).astype("datetime64[D]"), "y holds dates"),

@@ -43,7 +43,7 @@ CHANGES_THE_MODEL = {
     "class_weight": {True: 3},
 }
 OUT_OF_RANGE = {
-    "loss": ["huber", None],
+    "loss": ["huber", "hubert", None],
     "init": [np.nan, "mean", [1, 2], ["a"], [[1], [1, 2]], {"a": 1}],
     "n_estimators": [0, 2.0, True, None],
     "learning_rate": [0, -0.1, np.inf, np.nan, "0.1", 10**400],

@@ -12,7 +12,9 @@ _HOMES = {
     "ForestClassifier": "estimators.forests",
     "ForestRegressor": "estimators.forests",
     "GBMClassifier": "estimators.classifier",
+    "GBMRanker": "estimators.ranker",
     "GBMRegressor": "estimators.regressor",
+    "GBMSurvival": "estimators.survival",
     "ModelFileError": "model.file.envelope",
     "StopAtTarget": "callbacks",
     "load": "estimators.saving",
@@ -27,8 +29,10 @@ if TYPE_CHECKING:
     from stagewise.estimators.deepboost import DeepBoostClassifier as DeepBoostClassifier
     from stagewise.estimators.forests import ForestClassifier as ForestClassifier
     from stagewise.estimators.forests import ForestRegressor as ForestRegressor
+    from stagewise.estimators.ranker import GBMRanker as GBMRanker
     from stagewise.estimators.regressor import GBMRegressor as GBMRegressor
     from stagewise.estimators.saving import load as load
+    from stagewise.estimators.survival import GBMSurvival as GBMSurvival
     from stagewise.model.file.envelope import ModelFileError as ModelFileError
 
 _MODULES = ("callbacks", "losses", "plot")

@@ -13,6 +13,7 @@ from stagewise.cuda.shard import CardShard
 from stagewise.data.binning import ColumnBins
 from stagewise.data.table import SparseColumns, Table
 from stagewise.losses.compiled import CompiledLoss, as_compiled
+from stagewise.losses.linked import as_linked
 from stagewise.trees.grower import Grower, TreeSettings
 from stagewise.trees.local import Tuning
 
@@ -69,6 +70,8 @@ class CardHolder:
 def check_support(tables: Sequence[Table], plan: Plan) -> CompiledLoss:
     """Refuse what the card cannot do, and return the loss as one that it can."""
     loss, settings, compiled = plan.loss, plan.trees, as_compiled(plan.loss)
+    if as_linked(loss) or (compiled and not compiled.runs_on_card):
+        raise ValueError(f'device="cuda" does not take loss={loss!r}. Use device="cpu".')
     for name, only in {"step": "newton", "sampling": "uniform", "dropout": 0, "base_learner": None}.items():
         if getattr(plan, name) != only:
             raise ValueError(f'device="cuda" does not take {name}={getattr(plan, name)!r}. Use device="cpu".')

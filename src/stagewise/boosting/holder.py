@@ -13,7 +13,7 @@ from stagewise.trees.grower import Grower
 class Targets:
     """Targets and weights (None if all are 1) of the training rows, then of the validation rows."""
 
-    y: np.ndarray
+    y: np.ndarray  # rows, or rows x columns
     weights: np.ndarray | None
     n_training: int
     offsets: np.ndarray | None = None  # added to the scores: rows x outputs

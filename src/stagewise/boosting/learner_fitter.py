@@ -105,14 +105,13 @@ class LearnerFitter:
     def _search(self, rows: np.ndarray | slice, weights: np.ndarray | None, steps: np.ndarray, output: int) -> float:
         """The multiple of these steps that minimises the true loss."""
         loss, start = self._rows.loss, self._rows.scores[:, rows]
+        terms = loss.on(self._rows.targets.y[rows], weights)
 
         def slopes(run: Runs, multiplier: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             moved = start.copy()
             moved[output] += multiplier * steps
             raw = moved[0] if len(moved) == 1 else moved.T
-            gradients, curvatures = (
-                np.broadcast_to(np.transpose(each), moved.shape) for each in loss.terms(run.y, raw)[1:]
-            )
+            gradients, curvatures = (np.broadcast_to(np.transpose(each), moved.shape) for each in terms(raw)[1:])
             return gradients[output] * steps, curvatures[output] * steps * steps
 
         run = Runs.whole(self._rows.targets.y[rows], np.ones(len(steps)), weights)  # a multiplier has no unit

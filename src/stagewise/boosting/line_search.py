@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stagewise.boosting.quantile_leaves import QuantileLeaves, has_quantile_leaves
 from stagewise.boosting.sampling import Sample
 from stagewise.boosting.threads import ThreadHolder
 from stagewise.losses import Loss
@@ -14,9 +15,22 @@ class LeafSearch:
     def __init__(self, loss: Loss, settings: TreeSettings) -> None:
         self._loss, self._settings = loss, settings
         self._bound = settings.max_delta_step or settings.step_limit
+        self._has_quantiles = has_quantile_leaves(loss)
+        self._quantiles: QuantileLeaves | None = None
 
     def values(self, holder: ThreadHolder, tree: Tree, output: int, sample: Sample) -> np.ndarray:
         """For the tree that has just been grown, with the learning rate applied."""
+        settings = self._settings
+        if self._has_quantiles:
+            self._quantiles = self._quantiles or QuantileLeaves(holder, self._loss, settings)
+            steps = np.clip(self._quantiles.steps(tree, output, sample), -self._bound, self._bound)
+        else:
+            steps = self._searched_steps(holder, tree, output, sample)
+        if any(settings.monotonic_cst or ()) and output < self._loss.n_locations:
+            steps = _in_order(steps, tree, np.array(settings.monotonic_cst))
+        return steps * settings.learning_rate
+
+    def _searched_steps(self, holder: ThreadHolder, tree: Tree, output: int, sample: Sample) -> np.ndarray:
         settings, (rows, weights) = self._settings, sample.rows_and_weights(holder.targets)
         steps, is_filled = np.zeros(len(tree.values)), tree.leaf_rows > 0  # a symmetric tree has empty leaves
         order = np.argsort(holder.leaves_of(tree)[rows], kind="stable")  # a radix sort, for up to 65,536 leaves
@@ -24,16 +38,14 @@ class LeafSearch:
             by_leaf = order if isinstance(rows, slice) else rows[order]
             raw = holder.scores.take(by_leaf, axis=1)
             runs = Runs(
-                holder.targets.y.take(by_leaf),
+                holder.targets.y.take(by_leaf, axis=0),
                 raw[0] if len(raw) == 1 else raw.T,
                 None if weights is None else weights.take(order),
                 tree.leaf_rows[is_filled],
             )
             penalties = settings.l1_regularization, settings.l2_regularization
             steps[is_filled] = self._loss.best_shifts(runs, output, self._bound, *penalties)
-        if any(settings.monotonic_cst or ()):
-            steps = _in_order(steps, tree, np.array(settings.monotonic_cst))
-        return steps * settings.learning_rate
+        return steps
 
 
 def _in_order(steps: np.ndarray, tree: Tree, directions: np.ndarray) -> np.ndarray:

@@ -23,8 +23,6 @@ from stagewise.boosting.tree_fitter import TreeFitter
 from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import BinLearner
 from stagewise.losses import Loss, SquaredError
-from stagewise.losses.compiled import weighted_mean
-from stagewise.losses.search import Runs
 from stagewise.model.dropout import Drop, final_weights, scaled
 from stagewise.model.model import Model
 from stagewise.runtime.sums import order_free_sum
@@ -169,12 +167,10 @@ def first_constant(problem: Problem, plan: Plan) -> np.ndarray:
 
 
 def _best_constant(loss: Loss, targets: Targets) -> float | np.ndarray:
-    (y, weights), constant = targets.training, loss.best_constant(*targets.training)
+    y, weights = targets.training
     if targets.offsets is None:
-        return constant
-    offsets = targets.offsets[: len(y), 0]
-    constant = constant - weighted_mean(offsets, weights)
-    return constant + loss.best_shifts(Runs.whole(y, offsets + constant, weights))
+        return loss.best_constant(y, weights)
+    return loss.best_start(y, weights, targets.offsets[: len(y)])
 
 
 def _first_scores(problem: Problem, init: np.ndarray, n_jobs: int | None) -> np.ndarray:

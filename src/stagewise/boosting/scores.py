@@ -3,9 +3,11 @@
 import numpy as np
 
 from stagewise.boosting.holder import Targets, Totals
+from stagewise.boosting.linked_terms import LinkedTerms
 from stagewise.boosting.user_terms import UserTerms
 from stagewise.losses import Loss
 from stagewise.losses.compiled import LossRows, as_compiled
+from stagewise.losses.linked import as_linked
 from stagewise.runtime import sums
 from stagewise.runtime.intrinsics import clear, invoke, lesser, pointer_of
 from stagewise.runtime.jit import inline, kernel
@@ -31,6 +33,7 @@ class _Desk(Struct):
 class _Evaluation(Struct):
     crew: Crew
     desks: Span[_Desk]
+    n_rows: int
     n_training: int
     n_training_tiles: int
     n_tiles: int
@@ -38,6 +41,7 @@ class _Evaluation(Struct):
     weights: Span[float]  # empty if all are 1
     gradient_factor: float
     hessian_factor: float
+    output_factors: Span[float]
     unit_hessians: bool
     is_flat: bool  # every curvature counts as 1
     given: LossRows  # every row's terms, if the loss is not compiled
@@ -56,21 +60,31 @@ def step_factors(loss: Loss, step: str) -> tuple[float, float]:
 class ScoredRows:
     def __init__(self, targets: Targets, loss: Loss, team: Team, step: str, unit_hessians: bool) -> None:
         self.targets, self.loss, self.team, self.factors = targets, loss, team, step_factors(loss, step)
+        self.step = step
         self.scores = zeros((loss.n_outputs, len(targets.y)), np.float64)
         self.slopes = zeros((loss.n_outputs, targets.n_training, 1 if unit_hessians else 2), np.float64)
         compiled = as_compiled(loss)
-        self._given = None if compiled else UserTerms(loss, targets.y, self.scores, team, step == "newton")
+        self.target_columns = np.ascontiguousarray(targets.y.T)
+        self._settings = np.array(compiled.settings if compiled else (), np.float64)
+        self._output_factors = loss.output_factors if step == "newton" else None
+        self._given: LinkedTerms | UserTerms | None = None
+        if linked := as_linked(loss):
+            self._given = LinkedTerms(linked, targets, self.scores, team)
+        elif not compiled:
+            self._given = UserTerms(loss, targets.y, self.scores, team, step == "newton")
         self._totals = np.empty(_FIRST_MAGNITUDE + 2 * loss.n_outputs)
         n_training_tiles = -(-targets.n_training // _TILE_ROWS)
         self._evaluation = _Evaluation(
             crew=team.crew,
             desks=Structs([self._make_desk() for _ in range(team.size)]),
+            n_rows=len(targets.y),
             n_training=targets.n_training,
             n_training_tiles=n_training_tiles,
             n_tiles=n_training_tiles + -(-(len(targets.y) - targets.n_training) // _TILE_ROWS),
             weights=np.empty(0) if targets.weights is None else targets.weights,
             gradient_factor=self.factors[0],
             hessian_factor=self.factors[1],
+            output_factors=np.ones(loss.n_outputs) if self._output_factors is None else self._output_factors,
             unit_hessians=unit_hessians,
             is_flat=step != "newton",
             given=self._given.rows if self._given else 0,
@@ -86,7 +100,8 @@ class ScoredRows:
     def _make_desk(self) -> _Desk:
         rows = LossRows(
             n_outputs=self.loss.n_outputs,
-            targets=self.targets.y,
+            targets=self.target_columns,
+            settings=self._settings,
             scores=self.scores,
             gradients=zeros((self.loss.n_outputs, _TILE_ROWS), np.float64),
             curvatures=zeros((self.loss.n_outputs, _TILE_ROWS), np.float64),
@@ -104,6 +119,8 @@ class ScoredRows:
         for first in self._first_tiles:
             self.team.wake()
             _evaluate.call(self._evaluation.address, first, self._first_tiles.step)
+        if self._output_factors is not None:
+            self._totals[_FIRST_MAGNITUDE:] *= self._output_factors.repeat(2)
         return Totals.from_list(self._totals.tolist())
 
     def training_scores(self) -> np.ndarray:
@@ -131,13 +148,14 @@ def _evaluate_tile(job: _Evaluation, task: int, thread: int) -> None:
     desk, tile = job.desks[thread], job.first_tile + task
     rows, is_training = desk.rows, tile < job.n_training_tiles
     start = tile * _TILE_ROWS if is_training else job.n_training + (tile - job.n_training_tiles) * _TILE_ROWS
-    n_rows = lesser(_TILE_ROWS, (job.n_training if is_training else len(rows.targets)) - start)
+    n_rows = lesser(_TILE_ROWS, (job.n_training if is_training else job.n_rows) - start)
     terms, first = (rows, 0) if job.fill_terms else (job.given, start)
     if job.fill_terms:
         invoke(job.fill_terms, rows, start, start + n_rows)
     _weigh_and_add(job, desk, terms.values[first:][:n_rows], start, _TRAINING_LOSS if is_training else _VALIDATION_LOSS)
-    gradient_factor, hessian_factor = job.gradient_factor, job.hessian_factor
     for output in range(rows.n_outputs * is_training):
+        factor = job.output_factors[output]
+        gradient_factor, hessian_factor = job.gradient_factor * factor, job.hessian_factor * factor
         gradients = terms.gradients[output * len(terms.values) + first :][:n_rows]
         curvatures = terms.curvatures[output * len(terms.values) + first :][:n_rows]
         gradients = _weigh_and_add(job, desk, gradients, start, _FIRST_MAGNITUDE + 2 * output)

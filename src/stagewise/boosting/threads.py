@@ -6,6 +6,7 @@ import numpy as np
 
 from stagewise.boosting.holder import Targets
 from stagewise.boosting.scores import ScoredRows
+from stagewise.boosting.sketch import Sketch
 from stagewise.data.codes import Codes
 from stagewise.losses import Loss
 from stagewise.runtime.team import Team
@@ -28,7 +29,8 @@ class ThreadHolder(ScoredRows):
     ) -> None:
         super().__init__(targets, loss, team, step, settings.unit_hessians)
         layout, n_trees = lay_out(codes, targets.n_training, team), loss.n_outputs // settings.n_outputs
-        inputs = codes, targets.n_training, layout, settings
+        self.sketch = Sketch(self, settings) if settings.n_outputs > 1 and settings.shared_hessians else None
+        inputs = codes, targets.n_training, layout, self.sketch.settings if self.sketch else settings
         self._shards = LocalShards(*inputs, team, tuning)
         self.bins, self.grower = codes.bins, self._shards.grower
         lone_tuning = replace(tuning, pool_bytes=tuning.pool_bytes // team.size)
@@ -36,7 +38,7 @@ class ThreadHolder(ScoredRows):
         self._lone = (
             SideBySide([LocalShards(*inputs, Team(1), lone_tuning) for _ in range(n_lone)], team) if n_lone else None
         )
-        self._share(scores=self.scores, slopes=self.slopes)
+        self._share(scores=self.scores, slopes=(self.sketch or self).slopes)
 
     def _share(self, **arrays: np.ndarray) -> None:
         for shards in [self._shards, *(self._lone.members if self._lone else ())]:

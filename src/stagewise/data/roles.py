@@ -21,6 +21,7 @@ class Role(NamedTuple):
 
 ROLES = {
     "offset": Role((NUMBER,)),
+    "exposure": Role((NUMBER,)),
     "group": Role((CATEGORY, NUMBER, DATETIME)),
     "time": Role((DATETIME, NUMBER, DURATION), is_feature=True),
 }
@@ -32,6 +33,8 @@ def check_roles(roles: Sequence[tuple[str, int]], columns: Sequence[ColumnSchema
         column, kinds = columns[position], ROLES[role].kinds
         if column.kind not in kinds:
             raise ValueError(f"{role}_column {column.name!r} is of the kind {column.kind}, not {' or '.join(kinds)}.")
+    if (position := dict(roles).get("exposure", -1)) == dict(roles).get("offset"):
+        raise ValueError(f"{columns[position].name!r} is both the offset_column and the exposure_column. Choose one.")
     if len({position for role, position in roles if not ROLES[role].is_feature}) == len(columns):
         raise ValueError(f"X has no column to learn from besides its {' and '.join(f'{r}_column' for r, _ in roles)}.")
 
@@ -41,6 +44,11 @@ def read_role(role: str, column: ColumnSchema, values: np.ndarray) -> np.ndarray
     values = np.asarray(on_host(values), np.float64)
     if n_bad := np.count_nonzero(~np.isfinite(values)):
         raise ValueError(f"{role}_column {column.name!r} is missing or infinite in {n_bad:,} rows. Each needs a value.")
+    if role == "exposure" and (n_bad := np.count_nonzero(values <= 0)):
+        raise ValueError(
+            f"exposure_column {column.name!r} must be above 0, but is not in {n_bad:,} rows: "
+            f"the first has {values[values <= 0][0]:g}. Leave those rows out."
+        )
     return values
 
 

@@ -32,7 +32,8 @@ from stagewise.data.roles import ROLES, check_roles, read_role, roles_from_dict
 from stagewise.data.schema_format import column_from_dict, column_to_dict, require
 from stagewise.data.sources import Source, open_source
 from stagewise.data.sparse import SparseSource
-from stagewise.data.table import TABLE_DTYPES, Table
+from stagewise.data.table import MISSING, TABLE_DTYPES, Table
+from stagewise.runtime.arrays import log_of
 from stagewise.runtime.lazy import cached_property
 
 __all__ = ["ColumnSchema", "Schema", "count_rows", "learn_schema"]
@@ -91,11 +92,32 @@ class Schema:
     @property
     def has_offsets(self) -> bool:
         """Whether some column adds to a row's raw score."""
-        return "offset" in dict(self.roles)
+        return any(role in ("offset", "exposure") for role, _ in self.roles)
+
+    def offsets_by_column(self, table: Table) -> dict[int, np.ndarray]:
+        """Return what each role column adds to the raw scores: the offset, and the logarithm of the exposure."""
+        return {
+            position: log_of(values) if role == "exposure" else values
+            for role, position in self.roles
+            if role in ("offset", "exposure")
+            for values in [read_role(role, self.columns[position], table.column(position))]
+        }
 
     def offsets(self, table: Table) -> np.ndarray | None:
         """Return what the role columns add to each row's raw score, or None if they add nothing."""
-        return self.role_values("offset", table)
+        parts = list(self.offsets_by_column(table).values())
+        return sum(parts[1:], parts[0]) if parts else None
+
+    def read_groups(self, X: Any, rows: np.ndarray | None, owner: str) -> np.ndarray:
+        """Return a number for the group of each of these rows. Unlike `read`, it tells unseen labels apart."""
+        source, position = open_source(X), dict(self.roles)["group"]
+        column = self.columns[position]
+        if isinstance(source, SparseSource):
+            values = source.take(rows).read({}).column(position)
+        else:
+            raw = source.column((self._match(source, owner) or range(len(self)))[position])
+            column, values = _learn_and_read(column.name, raw if rows is None else raw.take(rows), False, False)
+        return read_role("group", column, np.where(values == MISSING, np.nan, values) if column.is_category else values)
 
     @property
     def features(self) -> list[int]:
@@ -269,14 +291,20 @@ def learn_schema(
 
     def learn_and_read(index: int) -> tuple[ColumnSchema, np.ndarray]:
         raw = source.column(index) if rows is None else source.column(index).take(rows)
-        raw = raw.coded() if index in categories else raw
-        if text := learn_text_column(names[index], raw):
-            return text
-        column = learn_column(names[index], raw, index in categories)
-        return column, make_reader(column, refuses_unseen).read(raw)
+        return _learn_and_read(names[index], raw, index in categories, refuses_unseen)
 
     columns, values = zip(*map(learn_and_read, range(len(names))), strict=True)
     return Schema(columns, has_names, refuses_unseen), Table(n_rows, list(values))
+
+
+def _learn_and_read(
+    name: Hashable, raw: Any, is_category: bool, refuses_unseen: bool
+) -> tuple[ColumnSchema, np.ndarray]:
+    raw = raw.coded() if is_category else raw
+    if text := learn_text_column(name, raw):
+        return text
+    column = learn_column(name, raw, is_category)
+    return column, make_reader(column, refuses_unseen).read(raw)
 
 
 def _check_shape(n_rows: int, n_columns: int) -> None:

@@ -8,8 +8,13 @@ import numpy as np
 
 from stagewise.boosting.plan import Plan, Problem
 from stagewise.estimators.domains import is_auto
-from stagewise.losses import SquaredError
+from stagewise.losses import NegativeBinomial, SquaredError
+from stagewise.losses.compiled import weighted_mean
+from stagewise.losses.multi_output import members_of
+from stagewise.losses.tweedie import Deviance
 from stagewise.model.blend import Blend
+from stagewise.model.model import Model
+from stagewise.runtime.elementary import log
 
 _FEWEST_ROWS_TO_CLIP, _MOST_CLIPPED, _CLIPPED_SHARE = 100, 3, 0.99
 _CALLER_OF_FIT = 5  # as a stack level
@@ -33,6 +38,23 @@ def chosen_parameters(blend: Blend, resolved: dict[str, Any], given: dict[str, A
     counts = {"n_estimators": max(member.n_rounds for member in members), "n_members": len(members)}
     patience = {"n_iter_no_change": 30} if is_auto(given["n_iter_no_change"]) else {}
     return resolved | chosen | counts | patience
+
+
+def with_true_total(model: Model, problem: Problem, plan: Plan, is_judged_by_loss: bool) -> Model:
+    """Shift a log-link model so that it predicts the training rows' total. Averaging logarithms loses some of that."""
+    if not isinstance(members_of(plan.loss)[0], Deviance | NegativeBinomial) or plan.init is not None:
+        return model
+    (y, weights), init = problem.targets.training, model.init.copy()
+    means = plan.loss.link.inverse(model.scores(problem.tables[0], plan.n_jobs)).reshape(len(y), -1)
+    for output, pair in enumerate(zip(y.reshape(len(y), -1).T, means.T, strict=True)):
+        observed, predicted = (weighted_mean(each, weights) for each in pair)
+        init[output] += log(observed / predicted) if observed else 0.0
+    model = replace(model, init=init)
+    if not (model.blend and problem.targets.has_validation and is_judged_by_loss):
+        return model
+    (y, weights), scores = problem.targets.validation, model.scores(problem.tables[1], plan.n_jobs)
+    loss = weighted_mean(plan.loss.value(y, scores if len(init) > 1 else scores[:, 0]), weights)
+    return replace(model, blend=model.blend._replace(validation_score=loss))
 
 
 def without_wild_targets(problem: Problem, plan: Plan) -> Problem:

@@ -22,16 +22,17 @@ from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.fingerprint import extend_fingerprint, take_fingerprint
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
-from stagewise.estimators.automatic import chosen_parameters, kept_settings, without_wild_targets
+from stagewise.estimators.automatic import chosen_parameters, kept_settings, with_true_total, without_wild_targets
 from stagewise.estimators.calibrating import Calibrating
 from stagewise.estimators.domains import check_parameters, is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
-from stagewise.estimators.resolve import choose_step, follows_recipe, make_plan, resolve
+from stagewise.estimators.resolve import follows_recipe, make_plan, resolve, suited_to
+from stagewise.estimators.scales import with_scales
 from stagewise.estimators.splits import last_split, recipe_splits
 from stagewise.estimators.starts import fit_init, started_from
-from stagewise.estimators.targets import Labelled, as_regression_targets, read_labelled
+from stagewise.estimators.targets import Labelled, as_regression_targets, read_labelled, refuse_invalid
 from stagewise.estimators.warm_start import Earlier, find_earlier
 from stagewise.losses import Loss
 from stagewise.model.blend import Member
@@ -72,14 +73,14 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
             return self
         # Only a finished fit is copied back, so a failed one leaves this estimator as it was.
         draft = copy.copy(self)
-        parts = [read_labelled(y, sample_weight, n_rows)]
+        parts = [self._read_labelled(y, sample_weight, n_rows)]
         if X_val is not None:
-            parts.append(read_labelled(y_val, sample_weight_val, n_val_rows, "_val"))
+            parts.append(self._read_labelled(y_val, sample_weight_val, n_val_rows, "_val"))
         if not len(parts[0].y):
             learn_schema(X)  # raises the error for an empty table
         loss, parts = draft._read_targets(parts, y)
         for part in parts:
-            part.refuse(~loss.is_valid_target(part.y), f"values that {loss!r} does not take")
+            refuse_invalid(part, loss)
         if earlier:
             schema = earlier.model.schema
             table = schema.read_rows(self._placed(X), parts[0].rows, type(self).__name__)
@@ -92,7 +93,10 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
             )
             schema = schema.with_roles(dict(vars(self)))
         validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
-        draft._train(schema, loss, Rows(X, table, parts[0]), validation, earlier, clock)
+        training = Rows(X, table, self._completed(schema, X, parts[0]))
+        self._check_training(loss, training.labelled)
+        draft._train(schema, loss, training, validation, earlier, clock)
+        draft._finish(training)
         tables_read = table, validation.table if validation else None
         draft._fingerprint = (
             extend_fingerprint(self._fingerprint, *tables_read) if earlier else take_fingerprint(*tables_read)
@@ -107,6 +111,37 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
         """The loss; and the training and validation targets as numbers, under their final weights."""
         raise NotImplementedError
 
+    def _read_labelled(self, y: Any, sample_weight: Any, n_rows: int, suffix: str = "") -> Labelled:
+        return read_labelled(y, sample_weight, n_rows, suffix, takes_columns=True)
+
+    def _completed(self, schema: Schema, X: Any, labelled: Labelled) -> Labelled:
+        """With any part of the targets that lies in X."""
+        return labelled
+
+    def _check_training(self, loss: Loss, labelled: Labelled) -> None:
+        """Refuse targets from which nothing can be learned."""
+
+    def _finish(self, training: Rows) -> None:
+        """Learn what depends on the final model."""
+
+    def _has_classes(self, rows: Rows) -> bool:
+        return is_classifier(self) and rows.labelled.y.ndim == 1
+
+    def _read_again(self, X: Any, y: Any, sample_weight: Any) -> Labelled:
+        """Targets for the fitted model, as its loss takes them."""
+        model = self._fitted()
+        labelled = self._read_labelled(y, sample_weight, count_rows(X))
+        refuse_invalid(labelled := labelled._replace(y=self._as_numbers(labelled)), model.loss)
+        return self._completed(model.schema, X, labelled) if len(labelled.y) else labelled
+
+    def _truth(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        if (loss := self._fitted().loss).n_targets > 1:
+            raise ValueError(f"This needs one number or class as each row's target, which loss={loss!r} does not have.")
+        return super()._truth(X, y, sample_weight)
+
+    def _output_names(self) -> Any:
+        return getattr(self, "classes_", self._fitted().loss.output_names)
+
     def _read_validation(self, schema: Schema, X_val: Any, labelled: Labelled) -> Rows:
         if not len(labelled.y):
             raise ValueError("X_val is empty: it has no rows.")
@@ -114,31 +149,33 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
             table = schema.read_rows(self._placed(X_val), labelled.rows, type(self).__name__)
         except ValueError as error:
             raise ValueError(f"X_val does not match X. {error}") from None
-        return Rows(X_val, table, labelled)
+        return Rows(X_val, table, self._completed(schema, X_val, labelled))
 
     def _train(
         self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None, earlier: Earlier | None, clock: Clock
     ) -> None:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given = earlier.seeded(given) if earlier else given
-        if is_auto(given["step"]) and loss.has_numeric_curvature:
-            given["step"] = earlier.params["step"] if earlier else choose_step(loss, training.labelled, given)
-        classes = training.labelled.y if is_classifier(self) else None
-        self.params_ = resolved = resolve(given, schema, training.table.n_rows, classes, validation is not None)
-        plan, split = replace(make_plan(given, resolved, schema, loss), clock=clock), None
+        loss = with_scales(loss, schema, training, earlier.model.loss if earlier else None)
+        chosen, unit = suited_to(loss, training.labelled, given, earlier.params["step"] if earlier else None)
+        classes = training.labelled.y if self._has_classes(training) else None
+        self.params_ = resolved = (
+            resolve(given, schema, training.table.n_rows, classes, validation is not None) | chosen
+        )
+        plan, split = replace(make_plan(given, resolved, schema, loss, unit), clock=clock), None
         if follows_recipe(given, resolved):
             self._train_by_recipe(schema, training, validation, plan, given)
             return
         if resolved["cv"] is not None:
-            split = last_split(schema, training, resolved["cv"], plan.seed, is_classifier(self))
-        problem, tables = make_problem(schema, training, validation, split)
+            split = last_split(schema, training, resolved["cv"], plan.seed, self._has_classes(training))
+        problem, tables = make_problem(schema, training, validation, split, plan.loss)
         if earlier:
             earlier.refuse_changes(given, plan)
             earlier.warn_of_blind_spots(training, plan)
             problem = replace(problem, start=earlier.model, earlier_curves=earlier.curves)
         model, curves = self._train_one(problem, plan, tables)
         if split and is_auto(given["n_estimators"]) and not clock.spent > 0.4:  # the held-out rows are learned too
-            problem, tables = make_problem(schema, training, None, None)
+            problem, tables = make_problem(schema, training, None, None, plan.loss)
             plan = replace(plan, n_rounds=len(model.rounds), patience=None)
             model, _ = train(self._add_estimators(problem, plan, tables), plan)
         self._take(model, earlier.with_rates(curves, plan.trees.learning_rate) if earlier else curves)
@@ -151,11 +188,11 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
     def _train_by_recipe(
         self, schema: Schema, training: Rows, validation: Rows | None, plan: Plan, given: dict[str, Any]
     ) -> None:
-        (problem, tables), resolved = make_problem(schema, training, validation, None), self.params_
+        (problem, tables), resolved = make_problem(schema, training, validation, None, plan.loss), self.params_
         targets, held_out_scorer = problem.targets, None
         if validation is None:
             is_given = given["cv"] not in ("auto", None)
-            splits = recipe_splits(schema, training, resolved["cv"], plan.seed, is_classifier(self), is_given)
+            splits = recipe_splits(schema, training, resolved["cv"], plan.seed, self._has_classes(training), is_given)
         else:
             splits = [Split(np.arange(targets.n_training), np.arange(targets.n_training, len(targets.y)))]
         if resolved["scoring"] != "loss":
@@ -172,6 +209,7 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
         )
         plan = replace(plan, patience=None) if is_auto(given["n_iter_no_change"]) else plan
         model, curves, held_out = fit_automatically(without_wild_targets(problem, plan), plan, request)
+        model = with_true_total(model, problem, plan, resolved["scoring"] == "loss")
         assert model.blend
         self.params_ = chosen_parameters(model.blend, resolved, given)
         self._take(self._calibrated(model, problem, plan, held_out), curves)
@@ -275,15 +313,13 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
         model = self._fitted()
         if is_auto(self.n_estimators):
             raise ValueError('trace follows one model round by round: fit with a number for n_estimators, not "auto".')
-        labelled = read_labelled(y, None, n_rows := count_rows(X))
-        labelled = labelled._replace(y=self._as_numbers(labelled))
-        labelled.refuse(~model.loss.is_valid_target(labelled.y), f"values that {model.loss!r} does not take")
-        weights = None
+        labelled, n_rows, weights = self._read_again(X, y, None), count_rows(X), None
         if sample_weight is not None:
-            weights, weighted = np.zeros(n_rows), read_labelled(y, sample_weight, n_rows)
+            weights, weighted = np.zeros(n_rows), self._read_labelled(y, sample_weight, n_rows)
             weights[slice(None) if weighted.rows is None else weighted.rows] = weighted.weights
         rates = self.history_.get("learning_rate", np.full(self.n_iter_, float(self.params_["learning_rate"])))
-        return Trace(model, X, labelled.y, rates, weights, getattr(self, "classes_", None), self.n_jobs)
+        classes = getattr(self, "classes_", None) if labelled.y.ndim == 1 else None
+        return Trace(model, X, labelled.y, rates, weights, classes, self.n_jobs)
 
     def _as_numbers(self, labelled: Labelled) -> np.ndarray:
         return as_regression_targets(labelled)

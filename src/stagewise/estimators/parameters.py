@@ -28,6 +28,7 @@ from stagewise.estimators.domains import (
     parameter,
 )
 from stagewise.losses import Loss
+from stagewise.losses.names import ALL as LOSS_NAMES
 
 Documented = TypeVar("Documented", bound=type)
 
@@ -40,8 +41,9 @@ def _is_list_of_pairs(value: Any) -> bool:
 class BoostingParameters:
     loss: Any = parameter(
         "auto",
-        names("squared_error", "log_loss") | instance("an object from stagewise.losses", Loss),
-        "What to minimise. Auto: squared error for a regressor, log loss for a classifier.",
+        names(*LOSS_NAMES) | instance("an object from stagewise.losses", Loss),
+        "What to minimise. Auto: squared_error for a regressor, log_loss for a classifier, ndcg for a ranker and "
+        "cox for survival.",
     )
     init: Any = parameter(
         "auto",
@@ -63,7 +65,8 @@ class BoostingParameters:
         "auto",
         names("newton", "gradient", "line_search"),
         "How a leaf's value is found: from gradients and curvatures, as the mean gradient, or by minimising the loss. "
-        "Auto: newton, or line_search if the loss gives no curvature and Newton's step would overshoot.",
+        "Auto: newton; or line_search for absolute error and quantiles, and for a loss of your own that gives no "
+        "curvature, if Newton's step would overshoot.",
     )
     dropout: Any = parameter(
         "auto",
@@ -136,7 +139,11 @@ class BoostingParameters:
         integer(1),
         "Rows in a leaf, whatever their weights. Auto: 20.",
     )
-    min_child_weight: Any = parameter("auto", NOT_NEGATIVE, "The least sum of hessians in a leaf. Auto: 0.001.")
+    min_child_weight: Any = parameter(
+        "auto",
+        NOT_NEGATIVE,
+        "The least sum of hessians in a leaf. Auto: 0.001, in a unit that follows y's under a Tweedie loss.",
+    )
     min_split_gain: Any = parameter(
         "auto",
         NOT_NEGATIVE,
@@ -154,8 +161,10 @@ class BoostingParameters:
     )
     leaf: Any = parameter(
         "auto",
-        names("constant", "linear"),
-        "What a leaf holds: a value, or a linear function of the numeric columns on its path. Auto: constant.",
+        names("constant", "linear", "vector"),
+        "What a leaf holds: a value, a linear function of the numeric columns on its path, or a value for every "
+        "output, so that one tree a round serves all. Auto: vector for several numeric targets, and for over 100 "
+        "labels or classes, unless monotonic_cst is given; else constant.",
     )
     subsample: Any = parameter(
         "auto", SHARE, "The share of the rows used in a round, on average. Auto: 1, or 0.3 for goss and 0.5 for mvs."
@@ -197,8 +206,16 @@ class BoostingParameters:
     offset_column: Any = parameter(
         None, NOTHING | COLUMN, "A column of X that is added to each row's raw score, and never split on."
     )
+    exposure_column: Any = parameter(
+        None,
+        NOTHING | COLUMN,
+        "A column of X, above 0, that multiplies each row's prediction under a Poisson, Gamma, Tweedie or negative "
+        "binomial loss. It is never split on.",
+    )
     group_column: Any = parameter(
-        None, NOTHING | COLUMN, "A column of X whose groups validation keeps together. It is never split on."
+        None,
+        NOTHING | COLUMN,
+        "A column of X whose groups validation keeps together: a ranker's queries. It is never split on.",
     )
     time_column: Any = parameter(
         None, NOTHING | COLUMN, "A column of X by which validation holds out the latest rows. It is also learned from."

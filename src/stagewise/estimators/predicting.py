@@ -9,21 +9,34 @@ from stagewise.estimators.fitted import TableEstimator
 
 
 class PredictsNumbers(TableEstimator):
+    def _numbers(self, scores: np.ndarray) -> np.ndarray:
+        return self._model.loss.link.inverse(scores.ravel() if scores.shape[1] == 1 else scores)
+
     def predict(self, X: Any) -> np.ndarray:
         """A prediction for each row."""
         scores = self._scores(X)
-        return self._model.loss.link.inverse(scores.ravel())
+        return self._numbers(scores)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """The predictions after each round."""
-        return (self._model.loss.link.inverse(scores.ravel()) for scores in self._staged_scores(X))
+        return map(self._numbers, self._staged_scores(X))
 
 
 class PredictsClasses(TableEstimator):
     classes_: np.ndarray
     _even_score = 0.0  # of a model with one output, when both classes are as likely
 
+    @property
+    def _is_multi_label(self) -> bool:
+        return self._fitted().loss.n_targets > 1
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
+        link = self._model.loss.link
+        return link.inverse(scores) if self._is_multi_label else link.probabilities(scores)
+
     def _labels(self, scores: np.ndarray) -> np.ndarray:
+        if self._is_multi_label:
+            return (scores > self._even_score).astype(np.int64)
         return self.classes_.take(scores.ravel() > self._even_score if scores.shape[1] == 1 else scores.argmax(axis=1))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -33,7 +46,7 @@ class PredictsClasses(TableEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probabilities, in the order of `classes_`."""
         scores = self._scores(X)
-        return self._model.loss.link.probabilities(scores)
+        return self._probabilities(scores)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
@@ -41,12 +54,12 @@ class PredictsClasses(TableEstimator):
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round."""
-        return map(self._fitted().loss.link.probabilities, self._staged_scores(X))
+        return map(self._probabilities, self._staged_scores(X))
 
 
 class PredictsMargins(PredictsClasses):
     def _margins(self, scores: np.ndarray) -> np.ndarray:
-        if len(self.classes_) > 2:
+        if len(self.classes_) > 2 or self._is_multi_label:
             return scores
         return scores.ravel() if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 

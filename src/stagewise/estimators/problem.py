@@ -13,6 +13,7 @@ from stagewise.boosting.training import Problem
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
 from stagewise.estimators.targets import Labelled
+from stagewise.losses import Loss
 from stagewise.losses.compiled import weighted_mean
 
 
@@ -32,7 +33,7 @@ class Rows(NamedTuple):
 
 
 def make_problem(
-    schema: Schema, training: Rows, validation: Rows | None, split: Split | None
+    schema: Schema, training: Rows, validation: Rows | None, split: Split | None, loss: Loss
 ) -> tuple[Problem, dict[str, Callable[[], Any]]]:
     """The problem, and functions that give its "training" and any "validation" rows as the user's own table."""
     given: dict[str, Callable[[], Any]] = {"training": training.as_given}
@@ -53,15 +54,15 @@ def make_problem(
         np.concatenate([y for y, _ in parts], dtype=np.float64),
         np.concatenate(scaled) if is_weighted else None,
         len(parts[0][0]),
-        _offsets(schema, tables, order),
+        _offsets(schema, tables, order, loss),
     )
     problem = Problem(schema=schema, tables=tables, rows=order, targets=targets)
     return problem, given
 
 
-def _offsets(schema: Schema, tables: list[Table], order: np.ndarray | None) -> np.ndarray | None:
+def _offsets(schema: Schema, tables: list[Table], order: np.ndarray | None, loss: Loss) -> np.ndarray | None:
     parts = [part for table in tables if (part := schema.offsets(table)) is not None]
-    return np.concatenate(parts)[slice(None) if order is None else order, None] if parts else None
+    return loss.spread(np.concatenate(parts)[slice(None) if order is None else order]) if parts else None
 
 
 def _scale_to_mean_one(weights: np.ndarray | None, n_rows: int) -> np.ndarray:

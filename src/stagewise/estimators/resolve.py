@@ -13,18 +13,22 @@ from stagewise.data.schema import Schema
 from stagewise.estimators.domains import FINITE, is_auto, is_estimator
 from stagewise.estimators.targets import Labelled
 from stagewise.losses import Loss
+from stagewise.losses.links import Logit, Softmax
+from stagewise.losses.margins import HingeLink
+from stagewise.losses.votes import MarginLink
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
 
 _FOLDS, _LEARNING_RATE, _OUTERMOST_ROWS = 5, 0.1, 20
 _FEWEST_ROWS_TO_HOLD_OUT, _MANY_ROWS, _MOST_ROUNDS = 10, 30_000, 2500
+_LEAST_HESSIAN, _MOST_CLASS_TREES = 1e-3, 100
 _CONSTANTS = {
     "learning_rate": _LEARNING_RATE,
     "step": "newton",
     "dropout": 0.0,
     "growth": "leafwise",
     "leaf": "constant",
-    "min_child_weight": 1e-3,
+    "min_child_weight": _LEAST_HESSIAN,
     "min_split_gain": 0.0,
     "max_delta_step": None,
     "l2_regularization": 0.0,
@@ -109,8 +113,30 @@ def follows_recipe(given: dict[str, Any], resolved: dict[str, Any]) -> bool:
         and resolved["early_stopping"]
         and is_plain
         and resolved["device"] == "cpu"
-        and resolved["leaf"] == "constant"
+        and resolved["leaf"] != "linear"
     )
+
+
+def suited_to(loss: Loss, labelled: Labelled, given: dict[str, Any], step: str | None) -> tuple[dict[str, Any], float]:
+    """The "auto" values that depend on the loss; and the unit of penalties. `step` is that of an earlier fit."""
+    if not is_auto(given["step"]):
+        step = given["step"]
+    elif not loss.has_numeric_curvature:
+        step = loss.usual_step
+    step = step or choose_step(loss, labelled, given)
+    unit = (loss.penalty_unit(labelled.y, labelled.weights) if step == "newton" else None) or 1.0
+    chosen = {"step": step, "min_child_weight": _LEAST_HESSIAN * unit}
+    is_numeric = not gives_classes(loss)
+    is_many = loss.n_targets == loss.n_outputs > 1 if is_numeric else loss.n_outputs > _MOST_CLASS_TREES
+    is_free = given["monotonic_cst"] is None and given["device"] != "cuda" and is_auto(given["leaf"])
+    if given["leaf"] == "vector" or (is_many and is_free):  # a leaf may then hold next to no weight for some class
+        chosen |= {"leaf": "vector", "l2_regularization": 0.0 if is_numeric else 1.0}
+    is_unused = _TREE_PARAMETERS if given["base_learner"] is not None else ()
+    return {name: value for name, value in chosen.items() if is_auto(given[name]) and name not in is_unused}, unit
+
+
+def gives_classes(loss: Loss) -> bool:
+    return isinstance(loss.link, Logit | Softmax | MarginLink | HingeLink)
 
 
 def choose_step(loss: Loss, labelled: Labelled, given: dict[str, Any]) -> str:
@@ -132,22 +158,32 @@ def _draw_seed(source: np.random.RandomState | np.random.Generator | None) -> in
     return int.from_bytes((source or np.random.default_rng()).bytes(4), "little")
 
 
-def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, loss: Loss) -> Plan:
+def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, loss: Loss, unit: float = 1.0) -> Plan:
     # NumPy's scalars become Python's, whose arithmetic neither overflows nor loses precision.
     values = {name: value.item() if isinstance(value, np.generic) else value for name, value in resolved.items()}
     if values["base_learner"] is not None:
         values |= {name: _CONSTANTS.get(name) for name in _TREE_PARAMETERS} | {"min_samples_leaf": 1}
     has_init_estimator = is_estimator(values["init"])
-    if values["offset_column"] is not None and loss.n_outputs > 1:
+    if values["offset_column"] is not None and loss.link == Softmax():
         raise ValueError("offset_column has no meaning for more than two classes: it would add the same to each.")
-    if values["offset_column"] is not None and has_init_estimator:
-        raise ValueError("offset_column and an estimator as init each give a row its start. Pass only one of them.")
+    if values["exposure_column"] is not None and not loss.takes_exposure:
+        raise ValueError(f'exposure_column needs a loss with a log link, such as "poisson", not loss={loss!r}.')
+    for name in ("offset_column", "exposure_column"):
+        if values[name] is not None and has_init_estimator:
+            raise ValueError(f"{name} and an estimator as init each give a row its start. Pass only one of them.")
     limit = loss.step_limit if values["max_delta_step"] is None and values["step"] != "gradient" else np.inf
     trees = {each.name: values[each.name] for each in fields(TreeSettings) if each.name in values}
     if values["growth"] == "symmetric" and values["max_leaf_nodes"]:
         n_levels = values["max_leaf_nodes"].bit_length() - 1
         trees["max_depth"] = min(values["max_depth"] or n_levels, n_levels)
     trees |= read_constraints(values, schema, loss)
+    trees |= {"level_smoothing": TreeSettings.level_smoothing * unit, "set_l2": TreeSettings.set_l2 * unit}
+    if values["leaf"] == "vector":
+        if loss.n_outputs == 1:
+            raise ValueError(f'leaf="vector" would be ignored, because loss={loss!r} has one score for each row.')
+        if any(trees["monotonic_cst"] or ()):
+            raise ValueError('monotonic_cst needs a tree for each output, not leaf="vector". Set leaf="constant".')
+        trees |= {"n_outputs": loss.n_outputs, "shared_hessians": True}
     return Plan(
         loss=loss,
         trees=TreeSettings(**trees, step_limit=limit),
@@ -204,7 +240,7 @@ def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...]
             raise ValueError(f"monotonic_cst names the column {column.name!r}, which has a role and is never split on.")
         if directions.setdefault(position, int(direction)) != direction:
             raise ValueError(f"monotonic_cst gives column {column.name!r} two directions, by name and by position.")
-    if any(directions.values()) and loss.n_outputs > 1:
+    if any(directions.values()) and loss.link == Softmax():
         raise ValueError("monotonic_cst has no meaning for more than two classes: their probabilities sum to 1.")
     return tuple(directions.get(position, 0) for position in range(len(schema)))
 

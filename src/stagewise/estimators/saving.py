@@ -14,7 +14,9 @@ from stagewise.estimators.deepboost import DeepBoostClassifier
 from stagewise.estimators.domains import NONZERO, NOTHING
 from stagewise.estimators.family import FamilyEstimator
 from stagewise.estimators.forests import ForestClassifier, ForestRegressor
+from stagewise.estimators.ranker import GBMRanker
 from stagewise.estimators.regressor import GBMRegressor
+from stagewise.estimators.survival import GBMSurvival
 from stagewise.model.file.envelope import (
     MAGIC,
     pack,
@@ -31,6 +33,8 @@ from stagewise.runtime.files import write_atomically
 _ESTIMATORS: dict[str, Any] = {
     "GBMRegressor": GBMRegressor,
     "GBMClassifier": GBMClassifier,
+    "GBMRanker": GBMRanker,
+    "GBMSurvival": GBMSurvival,
     "ForestRegressor": ForestRegressor,
     "ForestClassifier": ForestClassifier,
     "AdaBoostRegressor": AdaBoostRegressor,
@@ -85,7 +89,7 @@ def to_document(estimator: Any) -> dict[str, Any]:
         "history": estimator.history_,
         "attributes": _settings_to_stored({key: v for key, v in vars(estimator).items() if _is_users(estimator, key)}),
         "notes": {"written_by": f"stagewise {__version__}"} | ({"rows": rows.to_stored()} if rows else {}),
-    } | ({"extras": estimator._extras} if isinstance(estimator, FamilyEstimator) else {})
+    } | ({"extras": estimator._extras} if isinstance(estimator, FamilyEstimator | GBMSurvival) else {})
 
 
 @reporting_damage()
@@ -108,13 +112,17 @@ def from_bytes(content: bytes) -> Any:
         require(isinstance(classes, np.ndarray) and len(classes) > 1, "wrong classes")
         require(all(map(np.isscalar, classes)) and (classes[:-1] < classes[1:]).all(), "the classes are out of order")
     else:
-        require(classes is None and model.loss.n_outputs == 1, "a regressor has classes")
+        takes = getattr(estimator, "_takes", lambda loss: loss.n_outputs == 1)
+        require(classes is None and takes(model.loss), "a regressor has classes, or a loss that it does not take")
     for curve in history.values():
         require(curve.dtype == np.float64 and len(curve) >= len(model.rounds), "the history lacks some rounds")
     if isinstance(estimator, FamilyEstimator):
         require(len(model.rounds[0]) == 1, "a round has several trees")
         estimator._check_stored(model, extras)
         return estimator._take(model, history, extras)
+    if isinstance(estimator, GBMSurvival):
+        estimator._take(model, history)._restore(extras)
+        return estimator
     require_known(extras is None, f"extras for {name}")
     require(classes is None or gives_probabilities(model.loss, len(classes)), "wrong classes")
     return estimator._take(model, history)

@@ -6,12 +6,14 @@ from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import column_or_1d
 
 from stagewise.data import limits
 from stagewise.data.names import show
 from stagewise.data.table import on_host
 from stagewise.estimators.domains import NOT_NEGATIVE
+from stagewise.losses import Loss, MultiOutput
 from stagewise.losses.compiled import weighted_mean
 
 # Gains are squares of sums of targets, and must stay within float64.
@@ -29,6 +31,7 @@ class Labelled(NamedTuple):
 
     def refuse(self, is_bad: np.ndarray, problem: str) -> None:
         if is_bad.any():
+            is_bad = is_bad.any(axis=1) if is_bad.ndim > 1 else is_bad
             first = int(is_bad.argmax())
             row, value = (
                 first if self.rows is None else self.rows[first],
@@ -46,9 +49,9 @@ class Labelled(NamedTuple):
         return Labelled(self.name, self.y[kept], weights[kept], kept if self.rows is None else self.rows[kept])
 
 
-def read_labelled(y: Any, sample_weight: Any, n_rows: int, suffix: str = "") -> Labelled:
-    """`suffix` is "_val" for the validation arguments."""
-    labelled = _read_vector(y, "y", n_rows, suffix)
+def read_labelled(y: Any, sample_weight: Any, n_rows: int, suffix: str = "", takes_columns: bool = False) -> Labelled:
+    """`suffix` is "_val" for the validation arguments. With `takes_columns`, y may have several."""
+    labelled = _read_vector(y.toarray() if takes_columns and issparse(y) else y, "y", n_rows, suffix, takes_columns)
     if sample_weight is None or not n_rows:
         return labelled
     given = _read_vector(sample_weight, "sample_weight", n_rows, suffix)
@@ -57,7 +60,7 @@ def read_labelled(y: Any, sample_weight: Any, n_rows: int, suffix: str = "") -> 
     return labelled.reweighted(weights / (weights.max() or 1.0), given.name)
 
 
-def _read_vector(values: Any, name: str, n_rows: int, suffix: str) -> Labelled:
+def _read_vector(values: Any, name: str, n_rows: int, suffix: str, takes_columns: bool = False) -> Labelled:
     name += suffix
     if values is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
@@ -67,7 +70,7 @@ def _read_vector(values: Any, name: str, n_rows: int, suffix: str) -> Labelled:
         raise ValueError(f"{name} should be a 1d array, with one value for each row: {error}") from None
     if array.ndim == 2 and array.shape[1] == 1:
         array = column_or_1d(array, warn=True)
-    if array.ndim != 1:
+    if array.ndim != 1 and not (takes_columns and array.ndim == 2 and array.shape[1]):
         raise ValueError(f"{name} should be a 1d array, with one value for each row, but its shape is {array.shape}.")
     if len(array) != n_rows:
         raise ValueError(f"X{suffix} and {name} have different lengths: {n_rows:,} rows and {len(array):,} values.")
@@ -96,11 +99,11 @@ def _is_missing(value: Any) -> bool:
 
 def _refuse_missing(labelled: Labelled) -> None:
     y = labelled.y
-    is_missing = np.array(list(map(_is_missing, y)), bool) if y.dtype.kind == "O" else y != y
+    is_missing = np.array(list(map(_is_missing, y.flat)), bool).reshape(y.shape) if y.dtype.kind == "O" else y != y
     labelled.refuse(is_missing, "NaN or missing values")
 
 
-def as_numbers(labelled: Labelled) -> np.ndarray:
+def as_numbers(labelled: Labelled, takes_infinity: bool = False) -> np.ndarray:
     if labelled.y.dtype.kind in "mM":
         raise ValueError(f"{labelled.name} holds dates or durations. Convert them to numbers, in the unit you want.")
     _refuse_missing(labelled)
@@ -108,7 +111,8 @@ def as_numbers(labelled: Labelled) -> np.ndarray:
         numbers = np.ascontiguousarray(labelled.y, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{labelled.name} must hold numbers: {error}.") from None
-    labelled.refuse(np.isinf(numbers), "infinity")
+    if not takes_infinity:
+        labelled.refuse(np.isinf(numbers), "infinity")
     return numbers
 
 
@@ -119,6 +123,25 @@ def as_regression_targets(labelled: Labelled) -> np.ndarray:
     if sizes.max(initial=0) < SMALLEST_TARGET:
         labelled.refuse(sizes > 0, f"only values nearer to 0 than {SMALLEST_TARGET:g}; rescale it")
     return numbers
+
+
+def for_each_column(loss: Loss, labelled: Labelled) -> Loss:
+    """The loss for these targets, which may have several columns."""
+    if labelled.y.ndim == 1 or loss.n_targets > 1:
+        return loss
+    limits.refuse_above(limits.MAX_CLASSES, labelled.y.shape[1], labelled.name, "columns", "Fit several models.")
+    return MultiOutput([loss] * labelled.y.shape[1])
+
+
+def refuse_invalid(labelled: Labelled, loss: Loss) -> None:
+    """Name the first target outside the loss's domain."""
+    width = labelled.y.shape[1] if labelled.y.ndim > 1 else 1
+    if width != loss.n_targets and loss.has_true_gradient:  # a ranker's second column comes from X
+        raise ValueError(
+            f"{labelled.name} has the shape {labelled.y.shape}, but {loss!r} takes {loss.n_targets} a row."
+        )
+    needs = f" (it needs {loss.target_words})" * bool(loss.target_words)
+    labelled.refuse(~loss.is_valid_target(labelled.y), f"values that {loss!r} does not take{needs}")
 
 
 def find_classes(labelled: Labelled) -> np.ndarray:

@@ -44,6 +44,7 @@ class Earlier(NamedTuple):
             "init": self._keeps_init(given["init"], plan),
             "base_learner": (plan.base_learner is not None) == bool(model.learners),
             **{f"{role}_column": self._keeps_role(role, given[f"{role}_column"]) for role in ROLES},
+            "leaf": bool(model.learners) or plan.trees.n_outputs == model.rounds[0][0].values.shape[1],
             "max_bins": bool(model.learners) or plan.max_bins == self.params["max_bins"],
             "categorical_features": all(schema.columns[position].is_category for position in chosen),
             "handle_unknown": (given["handle_unknown"] == "error") == schema.refuses_unseen,

@@ -57,7 +57,7 @@ class Explainer:
         self._costs = (parts["stop_step"] - parts["first_step"]) * (n_points[parts["tree"]] + _FORK_COST)
         self._is_quick = self._costs.sum() <= _COST_PER_CALL
         self._n_levels = int(surveyed.forks["branch"].max(initial=0)) // 2 + 2
-        self._schema, self._standing = model.schema, threading.local()
+        self._schema, self._loss, self._standing = model.schema, model.loss, threading.local()
 
     def values(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Rows x terms x outputs."""
@@ -84,9 +84,9 @@ class Explainer:
         return values, pairs[:, : len(paired), : len(paired)]
 
     def _with_offsets(self, values: np.ndarray, table: Table) -> np.ndarray:
-        """No tree tests the offset's column, so its value is the offset itself."""
-        if (offsets := self._schema.role_values("offset", table)) is not None:
-            values[:, dict(self._schema.roles)["offset"]] = offsets[:, None]
+        """No tree tests an offset's or an exposure's column, so its value is what it adds."""
+        for position, offsets in self._schema.offsets_by_column(table).items():
+            values[:, position] = self._loss.spread(offsets)
         return values
 
     def _stand_by(self) -> tuple[Job, np.ndarray, np.ndarray]:

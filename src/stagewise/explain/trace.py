@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from stagewise.losses.compiled import weighted_mean
+from stagewise.losses.linked import as_linked
 from stagewise.model.model import Model
 from stagewise.runtime.lazy import cached_property
 
@@ -43,7 +44,13 @@ class TracedRound:
         columns = {"round": np.full(len(rows) * width, self.number), "row": rows.repeat(width)}
         if self.classes is not None and width > 1:
             columns["class"] = np.tile(self.classes, len(rows))
-        columns |= {"y": self.y.repeat(width), "prediction": self.prediction.ravel(), "loss": self.loss.repeat(width)}
+        elif width > 1:
+            columns["output"] = np.tile(np.arange(width), len(rows))
+        if self.y.ndim > width == 1:  # the bounds of a time, or a relevance and a query
+            columns |= {f"y_{place}": column for place, column in enumerate(self.y.T)}
+        else:
+            columns["y"] = self.y.repeat(width) if self.y.ndim == 1 else self.y.ravel()
+        columns |= {"prediction": self.prediction.ravel(), "loss": self.loss.repeat(width)}
         return columns | {name: each.ravel() for name in _PER_OUTPUT if (each := getattr(self, name)) is not None}
 
     def to_frame(self, library: str = "pandas") -> Any:
@@ -87,6 +94,15 @@ class Trace(Sequence[TracedRound]):
         self._rates, self._n_jobs = rates, n_jobs
         offsets = model.offsets(self.table, X)
         self._start = np.tile(model.init, (len(y), 1)) + (0.0 if offsets is None else offsets)
+
+    def _terms(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where a loss compares rows, those of weight 0 are left out of that and get zeros."""
+        loss, weights = self.model.loss, self.weights
+        if weights is None or not as_linked(loss):
+            return loss.terms(self.targets, raw)
+        terms, rows = np.zeros((3, len(raw))), weights > 0
+        terms[:, rows] = loss.on(self.targets[rows], weights[rows] / weights[rows].mean())(raw[rows])
+        return terms[0], terms[1], terms[2]
 
     def __len__(self) -> int:
         return len(self.model.rounds)
@@ -163,8 +179,8 @@ class Trace(Sequence[TracedRound]):
                     learning_rate=rate,
                     y=self.y,
                     prediction=_flat(before),
-                    loss=loss.value(self.targets, _flat(before)),
-                    gradient=loss.gradient(self.targets, _flat(fitted_at)),
+                    loss=self._terms(_flat(before))[0],
+                    gradient=self._terms(_flat(fitted_at))[1],
                     fitted_gradient=_flat(0.0 - change.added / (rate * change.drop.new_share)),
                     update=_flat(update),
                     new_prediction=_flat(after),
@@ -177,7 +193,7 @@ class Trace(Sequence[TracedRound]):
             before = after
 
     def _measure(self, scores: np.ndarray) -> tuple[float, float | None]:
-        loss = weighted_mean(self.model.loss.value(self.targets, _flat(scores)), self.weights)
+        loss = weighted_mean(self._terms(_flat(scores))[0], self.weights)
         if self.classes is None:
             return loss, None
         predicted = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)

@@ -12,7 +12,7 @@ from stagewise.model.model import Model
 from stagewise.runtime.files import write_atomically
 
 _WRITTEN_FIELDS = {"schema", "bins", "loss", "init", "rounds", "derived", "drops", "blend", "calibration"}
-_WRITTEN_ROLES = {"offset", "group", "time"}
+_WRITTEN_ROLES = {"offset", "exposure", "group", "time"}
 
 
 def export_model(model: Model, path: str | os.PathLike[str], classes: np.ndarray | None = None) -> None:

@@ -86,7 +86,8 @@ def _refuse_inexact(model: Model, nodes: Nodes) -> None:
             "fit with an integer n_estimators, which derives none",
         )
     if model.has_offset:
-        raise _refusal("has no place for the offset_column", "fit without it")
+        role = "offset" if "offset" in dict(schema.roles) else "exposure"
+        raise _refusal(f"has no place for the {role}_column", "fit without it")
     if schema.refuses_unseen and any(column.is_category for column in schema):
         raise _refusal('cannot refuse an unseen label, as handle_unknown="error" asks', 'set it to "ignore"')
     if tied := [schema[each].name for each in used if schema[each].tie_runs]:

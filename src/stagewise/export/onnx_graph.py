@@ -60,6 +60,12 @@ class Graph:
             self._known[key] = Value(self, node.output[0])
         return self._known[key]
 
+    def sort_rows(self, operand: Value, width: int) -> Value:
+        node = self._add_node("TopK", [operand, self.constant([width])])
+        node.output.append(self._claim(f"{node.name}_order"))
+        node.attribute.append(helper.make_attribute("largest", 0))
+        return Value(self, node.output[0])
+
     def apply_ml(self, operator: str, operand: Value, **attributes: int | np.ndarray) -> Value:
         """An operator of the ML domain. Arrays of int64 or of strings become lists, and others tensors."""
         node = self._add_node(operator, [operand])

@@ -77,9 +77,11 @@ class Inputs:
         )
 
     def read_role(self, role: str) -> Value:
-        """The column that has this role, which must be finite."""
+        """The column that has this role, which must be finite. An exposure comes as its logarithm."""
         index = dict(self._schema.roles)[role]
         values, fault = self.read(index), f"{role}_column {self._schema[index].name!r} is missing or infinite"
+        if role == "exposure":
+            values, fault = values.apply("Log"), f"{fault}, or not above 0"
         return values + values.apply("IsNaN").apply("Or", values.apply("IsInf")).cast(np.int64).checked(
             np.zeros(1), fault
         )

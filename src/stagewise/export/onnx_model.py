@@ -18,17 +18,24 @@ def to_onnx(model: Model, classes: np.ndarray | None) -> bytes:
     graph, n_outputs = inputs.graph, len(model.init)
     scores = make_scores(model, inputs, in_order=link.has_ties)
     notes = {"missing_labels": json.dumps(inputs.missing_labels)}
-    if model.has_offset:
-        scores += inputs.read_role("offset")
+    for role in [role for role, _ in model.schema.roles if role in ("offset", "exposure")]:
+        shares = model.loss.spread(np.ones(1))
+        scores += inputs.read_role(role) if shares.all() else inputs.read_role(role) * shares
     for index, column in enumerate(model.schema):
         if model.schema.refuses_unseen and column.is_category:  # so that it is checked even if no tree uses it
             scores += inputs.read(index).cast(np.float64) * 0.0
     if classes is None:
         predictions = link.inverse(scores)
-        if n_outputs == 1:
+        if link.spread:
+            graph.output("prediction", predictions.flat(), np.float64, [ROWS])
+            graph.output(link.spread[0], link.spread[1](scores.columns([1])).flat(), np.float64, [ROWS])
+        elif n_outputs == 1:
             graph.output("prediction", predictions.flat(), np.float64, [ROWS])
         else:
             graph.output("prediction", predictions, np.float64, [ROWS, n_outputs])
+    elif model.loss.n_targets > 1:
+        graph.output("label", scores.apply("Greater", link.even_score).cast(np.int64), np.int64, [ROWS, n_outputs])
+        graph.output("probabilities", link.inverse(scores), np.float64, [ROWS, n_outputs])
     else:
         assert link.probabilities  # or no classifier would have taken this loss
         labels = _as_tensor(classes)

@@ -1,21 +1,25 @@
 """What the round loop asks of a loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stagewise.losses.differences import differentiate, slope_of
-from stagewise.losses.links import Identity, Link
+from stagewise.losses.links import Identity, Link, Log
 from stagewise.losses.search import Runs, find_minima, slopes_of_shifts
+from stagewise.runtime.sums import order_free_sum
 
 _MOST_SWEEPS = 100  # over the outputs, in search of the best constant
 _GLANCED_ROWS = 256
+BoundTerms = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Loss:
-    """A loss of targets `y`, shape (n,), and raw scores `raw`, shape (n,) or (n, n_outputs).
+    """A loss of targets `y`, shape (n,) or (n, n_targets), and raw scores `raw`, shape (n,) or (n, n_outputs).
 
     Methods work on whole arrays and know nothing of weights, which the caller applies. A subclass gives
     either `terms`, or `value` and as many of `gradient` and `curvature` as it likes: finite differences do the rest.
@@ -43,6 +47,49 @@ class Loss:
     def n_outputs(self) -> int:
         """Raw scores per row."""
         return 1
+
+    @property
+    def n_targets(self) -> int:
+        """Columns of y."""
+        return 1
+
+    @property
+    def n_locations(self) -> int:
+        """The first outputs, to which offsets and monotone constraints apply. Any others describe the spread."""
+        return self.n_outputs
+
+    @property
+    def output_names(self) -> list[str] | None:
+        return None
+
+    @property
+    def target_words(self) -> str:
+        """What `is_valid_target` accepts, for an error."""
+        return ""
+
+    @property
+    def takes_exposure(self) -> bool:
+        """Whether a prediction is a mean that an `exposure_column` can multiply."""
+        return isinstance(self.link, Log) and self.n_targets == 1
+
+    @property
+    def usual_step(self) -> str:
+        """What `step="auto"` means."""
+        return "newton"
+
+    @property
+    def has_true_gradient(self) -> bool:
+        """Whether the gradient is the value's derivative, and not a surrogate's."""
+        return True
+
+    @property
+    def output_factors(self) -> np.ndarray | None:
+        """For outputs in different units: what Newton steps also multiply both derivatives of each by."""
+        return None
+
+    def penalty_unit(self, y: np.ndarray, weights: np.ndarray | None) -> float | None:
+        """Where curvatures follow the unit of y: the sum of hessians that default penalties count as 1."""
+        return None
 
     @property
     def newton_factors(self) -> tuple[float, float]:
@@ -80,6 +127,33 @@ class Loss:
         if curvatures is None or self._gives("curvature"):
             return values, gradients, self.curvature(y, raw)
         return values, gradients, np.maximum(curvatures, 0.0)
+
+    def on(self, y: np.ndarray, weights: np.ndarray | None) -> BoundTerms:
+        """`terms` for these rows, as a function of their scores. Only a loss that compares rows needs their weights."""
+        return partial(self.terms, y)
+
+    def check_shape(self, y: np.ndarray) -> None:
+        if y.shape[1:] != ((self.n_targets,) if self.n_targets > 1 else ()) or not y.ndim:
+            needed = f"{self.n_targets} columns" if self.n_targets > 1 else "one dimension"
+            raise ValueError(f"y must have {needed}, but its shape is {y.shape}.")
+
+    def spread(self, offsets: np.ndarray) -> np.ndarray:
+        """An offset for each row, as an array that broadcasts to rows x outputs."""
+        if self.n_locations == self.n_outputs:
+            return offsets[:, None]
+        return offsets[:, None] * (np.arange(self.n_outputs) < self.n_locations)
+
+    def best_start(self, y: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray) -> np.ndarray:
+        """`best_constant`, for rows whose scores also have these offsets, rows x outputs."""
+        total = len(y) if weights is None else order_free_sum(weights)
+        means = [order_free_sum(each if weights is None else each * weights) / total for each in offsets.T]
+        constant = np.full(self.n_outputs, self.best_constant(y, weights)) - means
+        for output in range(self.n_outputs):
+            raw = offsets + constant
+            constant[output] += self.best_shifts(
+                Runs.whole(y, raw if raw.shape[1] > 1 else raw[:, 0], weights), output
+            )[0]
+        return constant
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float | np.ndarray:
         """The raw score, one for each output, that gives these rows the lowest weighted loss."""

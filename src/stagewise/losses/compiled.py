@@ -1,29 +1,32 @@
 """Built-in losses are scalar maths, compiled into one kernel that both fitting and their methods call."""
 
 import functools
+import inspect
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stagewise.losses.base import Loss
+from stagewise.runtime.intrinsics import clear
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Span, Struct
 from stagewise.runtime.moves import N_FLOATS, load_floats, store_floats
 from stagewise.runtime.sums import order_free_sum
 
-RowTerms = Callable[[float, float], tuple[float, float, float]]
+RowTerms = Callable[..., tuple[float, ...]]
 
 
 class LossRows(Struct):
     n_outputs: int
-    targets: Span[float]
+    targets: Span[float]  # by column, then row
     scores: Span[float]  # by output, then row
     # Results for the rows in hand only, from 0. Outputs lie `len(values)` apart.
     values: Span[float]
     gradients: Span[float]
     curvatures: Span[float]
+    settings: Span[float]  # two for each output
 
 
 @functools.cache
@@ -40,8 +43,44 @@ def _row_kernel(row_terms: RowTerms) -> kernel:
     return kernel(fill, row_terms.__name__)
 
 
+@functools.cache
+def _column_kernel(row_terms: RowTerms) -> kernel:
+    """Sums the maths over the outputs. Each has its own settings, and its own target if y has several."""
+    has_settings = len(inspect.signature(row_terms).parameters) > 2
+
+    def fill(rows: LossRows, start: int, stop: int) -> None:
+        n_rows, values = len(rows.scores) // rows.n_outputs, rows.values[: stop - start]
+        clear(values)
+        for output in range(rows.n_outputs):
+            targets = rows.targets[output * n_rows * (len(rows.targets) > n_rows) :][start:stop]
+            scores, place = rows.scores[output * n_rows :][start:stop], output * len(rows.values)
+            gradients, curvatures = rows.gradients[place:][: len(values)], rows.curvatures[place:][: len(values)]
+            first, second = rows.settings[2 * output], rows.settings[2 * output + 1]
+            for row in range(0, len(values), N_FLOATS):
+                if has_settings:  # known when compiling
+                    terms = row_terms(load_floats(targets, row), load_floats(scores, row), first, second)
+                else:
+                    terms = row_terms(load_floats(targets, row), load_floats(scores, row))
+                value, gradient, curvature = terms
+                store_floats(values, row, load_floats(values, row) + value)
+                store_floats(gradients, row, gradient)
+                store_floats(curvatures, row, curvature)
+
+    return kernel(fill, row_terms.__name__)
+
+
 class CompiledLoss(Loss):
     row_terms: ClassVar[RowTerms]  # (target, score) -> (value, gradient, curvature)
+    runs_on_card: ClassVar[bool] = True
+
+    @property
+    def maths(self) -> Any:
+        return type(self).row_terms
+
+    @property
+    def settings(self) -> list[tuple[float, float]]:
+        """Two numbers for each output, which its kernel can read."""
+        return [(0.0, 0.0)]
 
     @property
     def kernel(self) -> kernel:
@@ -50,14 +89,14 @@ class CompiledLoss(Loss):
 
     def terms(self, y: ArrayLike, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         targets = np.ascontiguousarray(y, np.float64)
-        if targets.ndim != 1:
-            raise ValueError(f"y must have one dimension, but its shape is {targets.shape}.")
-        shape = targets.shape if self.n_outputs == 1 else (len(targets), self.n_outputs)
+        self.check_shape(targets)
+        shape = targets.shape[:1] if self.n_outputs == 1 else (len(targets), self.n_outputs)
         scores = np.ascontiguousarray(np.broadcast_to(raw, shape).T, np.float64)
-        values, gradients, curvatures = np.empty_like(targets), np.empty_like(scores), np.empty_like(scores)
+        values, gradients, curvatures = np.empty(len(targets)), np.empty_like(scores), np.empty_like(scores)
         rows = LossRows(
             n_outputs=self.n_outputs,
-            targets=targets,
+            targets=np.ascontiguousarray(targets.T),
+            settings=np.array(self.settings),
             scores=scores,
             gradients=gradients,
             curvatures=curvatures,
@@ -65,6 +104,16 @@ class CompiledLoss(Loss):
         )
         self.kernel.call(rows.address, 0, len(targets))
         return values, gradients.T, curvatures.T
+
+
+class ScalarLoss(CompiledLoss):
+    """Its `row_terms` take an output's two `settings` after the target and the score."""
+
+    runs_on_card = False
+
+    @property
+    def kernel(self) -> kernel:
+        return _column_kernel(self.maths)
 
 
 def as_compiled(loss: Loss) -> CompiledLoss | None:

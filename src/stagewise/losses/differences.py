@@ -39,8 +39,8 @@ def slope_of(gradient: RowFunction, y: np.ndarray, raw: np.ndarray) -> np.ndarra
 
 def _call(function: RowFunction, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
     values = np.asarray(function(y, raw), np.float64)
-    if values.shape != y.shape:
-        raise ValueError(f"A loss must give one value for each row, shape {y.shape}, but it gave {values.shape}.")
+    if values.shape != y.shape[:1]:
+        raise ValueError(f"A loss must give one value for each row, shape {y.shape[:1]}, but it gave {values.shape}.")
     return values
 
 
@@ -63,15 +63,15 @@ def _along(
         return (above - below) / (2 * steps), bend * (size > _NOISE * level) / (steps * steps), size < _CLEAR * level
 
     scores = raw if raw.ndim == 1 else raw[:, output]
-    sizes = np.abs(scores)
-    units = np.minimum(np.maximum(np.abs(y), sizes), 1.0)
+    sizes, near = np.abs(scores), y if y.ndim == 1 else y[:, 0]
+    units = np.minimum(np.maximum(np.abs(near), sizes), 1.0)
     steps = np.maximum(_FIRST_STEP * np.where(units > 1e-120, units, 1.0), _FINEST_STEP * sizes)
     gradients, curvatures, is_blurred = measure(slice(None), steps)
     rows = np.flatnonzero(is_blurred)
     while len(rows):
         with np.errstate(divide="ignore", over="ignore"):  # a straight loss reaches 0, and so its kink, this far away
             reach = np.abs(values[rows] / gradients[rows])
-        widest = _WIDEST_STEP * np.minimum(np.maximum(np.abs(y[rows] - scores[rows]), 1.0), reach)
+        widest = _WIDEST_STEP * np.minimum(np.maximum(np.abs(near[rows] - scores[rows]), 1.0), reach)
         steps[rows] = np.maximum(np.minimum(steps[rows] * _WIDENING, widest), steps[rows])
         gradients[rows], curvatures[rows], is_blurred = measure(rows, steps[rows])
         rows = rows[is_blurred & (2 * steps[rows] < widest)]
@@ -87,8 +87,8 @@ def check_derivatives(
     `tolerance` is relative. Set `curvature=False` if the loss gives a stand-in for its second derivative.
     """
     y, raw = np.asarray(y, np.float64), np.asarray(raw, np.float64)
-    shape = y.shape if loss.n_outputs == 1 else (*y.shape, loss.n_outputs)
-    if y.ndim != 1 or not len(y) or raw.shape != shape:
+    shape = y.shape[:1] if loss.n_outputs == 1 else (*y.shape[:1], loss.n_outputs)
+    if y.ndim != min(loss.n_targets, 2) or not len(y) or raw.shape != shape:
         raise ValueError(f"y needs a value for each row and raw the shape {shape}, not {y.shape} and {raw.shape}.")
     given, expected = loss.terms(y, raw)[1:], differentiate(loss.value, y, raw)[1:]
     for name, own, numeric in zip(["gradient", "curvature"][: 1 + curvature], given, expected, strict=False):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stagewise.runtime.arrays import exp_of, log_of
 from stagewise.runtime.elementary import exp, exp_fraction
 from stagewise.runtime.intrinsics import choose, floats_at, greater
 from stagewise.runtime.jit import inline, kernel
@@ -34,6 +35,25 @@ class Identity(Link):
 
     def forward(self, predictions: np.ndarray) -> np.ndarray:
         return predictions
+
+
+class Log(Link):
+    """The prediction is exp(F)."""
+
+    def inverse(self, raw: ArrayLike) -> np.ndarray:
+        return exp_of(raw)
+
+    def forward(self, predictions: np.ndarray) -> np.ndarray:
+        if (predictions <= 0).any():
+            raise ValueError(f"init predicts {predictions.min():g}, but this loss needs predictions above 0.")
+        return log_of(predictions)
+
+
+class Sorted(Identity):
+    """Each row's scores in rising order."""
+
+    def inverse(self, raw: ArrayLike) -> np.ndarray:
+        return np.sort(np.asarray(raw, np.float64), axis=-1)
 
 
 class Logit(Link):

@@ -27,7 +27,7 @@ class Runs(NamedTuple):
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Each run's weighted sum of a value for each row."""
-        weighted = np.broadcast_to(values, self.y.shape) if self.weights is None else values * self.weights
+        weighted = np.broadcast_to(values, len(self.y)) if self.weights is None else values * self.weights
         return np.add.reduceat(weighted, np.cumsum(self.lengths) - self.lengths, dtype=np.float64)
 
     def only(self, is_wanted: np.ndarray) -> "Runs":

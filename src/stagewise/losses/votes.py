@@ -57,7 +57,7 @@ class BrierScore(Loss):
         return np.array(shares) if self.n_outputs > 1 else shares[0]
 
 
-class _MarginLink(Link):
+class MarginLink(Link):
     def log_odds(self, raw: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -68,14 +68,17 @@ class _MarginLink(Link):
         return Logit().probabilities(self.log_odds(raw))
 
 
-class ExponentialMarginLink(_MarginLink):
+class ExponentialMarginLink(MarginLink):
     """The probability is sigmoid(2F)."""
 
     def log_odds(self, raw: np.ndarray) -> np.ndarray:
         return 2.0 * raw
 
+    def forward(self, predictions: np.ndarray) -> np.ndarray:
+        return 0.5 * Logit().forward(predictions)
 
-class LogisticMarginLink(_MarginLink):
+
+class LogisticMarginLink(MarginLink):
     """The odds are sigmoid(1 + F) / sigmoid(1 - F): those at which F minimises the loss."""
 
     def log_odds(self, raw: np.ndarray) -> np.ndarray:

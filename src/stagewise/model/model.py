@@ -88,7 +88,7 @@ class Model:
         if self.init_estimator:
             return self.init_estimator.scores(self._inputs(table, X), table.n_rows, self.loss)
         offsets = self.schema.offsets(table)
-        return None if offsets is None else offsets[:, None]
+        return None if offsets is None else self.loss.spread(offsets)
 
     def _inputs(self, table: Table, X: Any) -> Any:
         if X is None:

@@ -147,12 +147,14 @@ class FeatureBank:
     def slopes(self, rows: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These rows' weighted negative gradients and curvatures, as outputs x rows."""
         loss, (y, weights) = self.plan.loss, self.problem.targets.part(rows)
-        _, gradients, curvatures = loss.terms(y, scores if loss.n_outputs > 1 else scores[:, 0])
+        _, gradients, curvatures = loss.on(y, weights)(scores if loss.n_outputs > 1 else scores[:, 0])
         curvatures = np.broadcast_to(curvatures if self.plan.step == "newton" else 1.0, gradients.shape)
         pulls, masses = (
             each.reshape(len(y), -1).T * (factor * (1.0 if weights is None else weights))
             for each, factor in zip((-gradients, curvatures), loss.newton_factors, strict=True)
         )
+        if loss.output_factors is not None and self.plan.step == "newton":
+            return pulls * loss.output_factors[:, None], masses * loss.output_factors[:, None]
         return pulls, masses
 
     def _first_slopes(self, fitted: np.ndarray) -> list[tuple[str, np.ndarray, np.ndarray]]:

@@ -66,13 +66,16 @@ def fit_automatically(problem: Problem, plan: Plan, request: Request) -> tuple[M
 
 def _make_judge(bank: FeatureBank, splits: Sequence[Split]) -> Judge:
     start = np.concatenate([bank.start_scores(split)[len(split.fitted) :] for split in splits])
-    return Judge(bank.plan.loss, *bank.problem.targets.part(np.concatenate([each.held_out for each in splits])), start)
+    y, weights = bank.problem.targets.part(np.concatenate([each.held_out for each in splits]))
+    return Judge(bank.plan.loss, y, weights, start, [len(each.held_out) for each in splits])
 
 
 def _prepare(track: Track, judge: Judge, request: Request) -> tuple[list[Trial], list[Crosses]]:
     """The styles worth a trial, and each split's crosses."""
     bank, fitted = track.bank, request.splits[0].fitted
     curvature = float(bank.slopes(fitted, bank.start_scores(Split(fitted, fitted[:0])))[1].mean())
+    if bank.plan.step == "newton":
+        curvature = bank.plan.loss.penalty_unit(*bank.problem.targets.training) or curvature
     rough = styles.apply_style(styles.PROBE, bank, request.given, curvature)
     probes = track.map(lambda split, team: probe(bank, split, rough, team), request.splits)
     chosen = styles.choose_styles(bank, float(np.mean([each.loss for each in probes])), request.given)

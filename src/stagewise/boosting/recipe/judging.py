@@ -1,6 +1,7 @@
 """Judging scores on the held-out rows of all the splits together: how far to trust them, and how to mix them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,13 +16,25 @@ _PICKS = 10
 class Judge:
     """A *change* is what trees add to the `start` scores, rows x outputs."""
 
-    def __init__(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, start: np.ndarray) -> None:
-        self._loss, self._y, self._weights, self.start = loss, y, weights, start
+    def __init__(
+        self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, start: np.ndarray, lengths: Sequence[int] = ()
+    ) -> None:
+        """`lengths` are those of the splits, whose rows a loss must not compare: their scores are different runs'."""
+        self._loss, self._weights, self.start = loss, weights, start
+        ends = [len(y)] if loss.is_row_wise or not lengths else np.cumsum(lengths).tolist()
+        parts = [slice(*pair) for pair in pairwise([0, *ends])]
+        self._parts = [(rows, loss.on(y[rows], None if weights is None else weights[rows])) for rows in parts]
         self.first_loss = self.loss(np.zeros_like(start))
 
     def _terms(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scores = self.start + change
-        return self._loss.terms(self._y, scores if self._loss.n_outputs > 1 else scores[:, 0])
+        parts = [terms(scores[rows] if self._loss.n_outputs > 1 else scores[rows, 0]) for rows, terms in self._parts]
+        if len(parts) == 1:
+            return parts[0]
+        values, gradients, curvatures = (
+            np.hstack([each.T for each in map(np.asarray, own)]).T for own in zip(*parts, strict=True)
+        )
+        return values, gradients, curvatures
 
     def loss(self, change: np.ndarray) -> float:
         return weighted_mean(self._terms(change)[0], self._weights)
@@ -31,6 +44,8 @@ class Judge:
 
         Secant steps on the slope need no curvature, and a good guess takes two of them.
         """
+        if not self._loss.has_true_gradient:  # a ranking, which no factor changes
+            return 1.0, self.loss(change)
 
         def measure(factor: float) -> tuple[float, float, float]:
             values, gradients, _ = self._terms(factor * change)
@@ -60,6 +75,8 @@ class Judge:
 
     def trust(self, change: np.ndarray) -> float:
         """From 0, if the fall in loss is within one standard error, to nearly 1 from two."""
+        if not self._loss.has_true_gradient:
+            return 1.0
         falls = self._terms(0.0 * change)[0] - self._terms(change)[0]
         falls = falls * (1.0 if self._weights is None else self._weights)
         falls /= np.abs(falls).max() or 1.0

@@ -9,6 +9,7 @@ from stagewise.boosting.plan import Plan
 from stagewise.boosting.recipe.features import Crosses, FeatureBank
 from stagewise.boosting.run import Run, start_run
 from stagewise.losses.compiled import as_compiled
+from stagewise.losses.linked import as_linked
 from stagewise.runtime.team import Team
 
 _SMALL_TABLE = 60_000  # rows x outputs: a lap is then short, and several runs fit in memory
@@ -25,7 +26,8 @@ class Track:
     def map(self, work: Callable[[Any, Team], Any], items: Sequence[Any], n_at_once: int | None = None) -> list[Any]:
         """Call `work(item, team)` for each item. Runs that were started `n_at_once` must be advanced that way."""
         is_enough = 2 * (n_at_once or len(items)) > self._team.size or self.bank.n_training < _TINY_TABLE
-        if self.is_small and is_enough and as_compiled(self.bank.plan.loss):  # a user's loss may not be thread-safe
+        is_built_in = as_compiled(self.bank.plan.loss) or as_linked(self.bank.plan.loss)
+        if self.is_small and is_enough and is_built_in:  # a user's loss may not be thread-safe
             return self._team.map(lambda item: work(item, Team(1)), items)
         return [work(item, self._team) for item in items]
 

@@ -15,6 +15,7 @@ from stagewise.data.roles import ROLES
 from stagewise.data.schema import Schema
 from stagewise.data.table import FIRST_LABEL
 from stagewise.losses import Loss
+from stagewise.losses.links import Softmax
 from stagewise.model.borrowed import InitEstimator
 from stagewise.model.dropout import Drop, final_weights
 from stagewise.model.file.envelope import pack, read_fields, reporting_damage, require, require_known, unpack
@@ -68,7 +69,8 @@ def model_from_stored(stored: Any, loss: Any) -> Model:
         read_floats(init, "init", loss.n_outputs),
     )
     rounds = rounds_from_stored(stored_trees, bins, init)
-    require(len(init) == 1 or "offset" not in dict(schema.roles), "several outputs have one offset")
+    require(not (schema.has_offsets and loss.link == Softmax()), "several outputs have one offset")
+    require(loss.takes_exposure or "exposure" not in dict(schema.roles), "its loss takes no exposure")
     drops = () if drops is None else _drops_from_stored(drops, rounds)
     if slopes is not None:
         require(not (drops or blend or count_derived(derived)), "linear leaves come with parts that exclude them")

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.dtypes import StringDType
 
-from stagewise.losses import LogLoss, MultinomialLogLoss, SquaredError
+from stagewise.losses import MultinomialLogLoss, MultiOutput, names
 from stagewise.losses.votes import BrierScore, ExponentialMargin, LogisticMargin
 from stagewise.model.file.envelope import can_hold, require, require_known
 
 # These names are in users' files: a class that is renamed keeps its name here.
 _LOSSES = {
-    "squared_error": SquaredError,
-    "log_loss": LogLoss,
+    **names.ALL,
+    "multi_output": MultiOutput,
     "multinomial_log_loss": MultinomialLogLoss,
     "brier_score": BrierScore,
     "exponential_margin": ExponentialMargin,
