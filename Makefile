@@ -4,8 +4,13 @@ BIN := .venv/bin
 
 .PHONY: demo test test-bounds test-gpu lint bench docs
 
+# The first run also compiles the engine.
 demo: .venv/.installed
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/demo.py demo
+	$(BIN)/stagewise fit demo/customers.csv --target left --ignore customer -o demo/churn.sgw --report demo/churn.html
+	$(BIN)/stagewise predict demo/churn.sgw demo/new.csv --keep customer --reasons 1 -o demo/predictions.csv
+	@head -n 4 demo/predictions.csv
+	@echo "The folder demo now has the model churn.sgw, predictions.csv, and the report churn.html."
 
 test: .venv/.installed-test
 	$(BIN)/python -m pytest $(ARGS)

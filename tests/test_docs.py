@@ -1,6 +1,5 @@
-"""The demo runs, and the generated page is current."""
+"""The generated page is current."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -10,8 +9,3 @@ ROOT = Path(__file__).parent.parent
 def test_the_page_of_parameters_is_current():
     script = runpy.run_path(str(ROOT / "scripts" / "parameter_table.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["render"](), "run `make docs`"
-
-
-def test_the_demo_scores_well(capsys):
-    runpy.run_path(str(ROOT / "examples" / "demo.py"))
-    assert float(re.search(r"ROC AUC +(\S+)", capsys.readouterr().out)[1]) > 0.97

@@ -1,0 +1,57 @@
+"""`stagewise evaluate`."""
+
+from collections.abc import Sequence
+
+from stagewise.cli import display, held_out, models
+from stagewise.cli.describing import describe_scores
+from stagewise.cli.labelled import read_labelled
+from stagewise.cli.problems import DataProblem, UsageProblem, counted, refusals_as, say
+from stagewise.cli.reading.choices import Choices
+from stagewise.cli.reading.data import Data
+from stagewise.cli.reading.files import expand
+from stagewise.cli.reading.following import wanted_names, with_memory
+from stagewise.cli.reading.habits import Memory
+from stagewise.cli.reading.source import Desk
+from stagewise.cli.writing import check_outputs
+from stagewise.report.rows import HELD_OUT, UNKNOWN, find_origin
+
+
+def evaluate(
+    path: str,
+    files: Sequence[str],
+    target: str | None,
+    weight: str | None,
+    report: str | None,
+    choices: Choices,
+    threads: int | None,
+    as_json: bool,
+) -> None:
+    model, paths = models.load(path, threads), expand(files)
+    models.check_report(report)
+    check_outputs([report], [path, *paths])
+    memory = Memory.of(model)
+    if not (target := target or memory.target):
+        raise UsageProblem("This model was fitted in Python, and does not know its target's name. Give --target.")
+    with Desk(with_memory(choices, memory), threads) as desk:
+        data = Data(paths, [*wanted_names(model), target], desk)
+        data.position(target, "--target")
+        if weight is not None:
+            data.position(weight, "--weight")
+        elif memory.weight and data.sources[0].header.matches(memory.weight):
+            weight = memory.weight
+        rows = read_labelled(model, data, target, weight)
+    with refusals_as(DataProblem, data.name):
+        scores = describe_scores(held_out.score(model, rows))
+        origin = find_origin(model, model.schema_.read(rows.X), slice(None))
+    if origin.kind not in (HELD_OUT, UNKNOWN):
+        say(f"Warning: {origin.headline} Only new rows show how well the model will do.")
+    if report:
+        models.write_report(model, rows, target, report)
+    if as_json:
+        summary = {"task": models.task_of(model), "target": target, "weight": weight, "rows": len(rows.y)}
+        display.print_json(summary | {"origin": origin.kind, "scores": scores, "report": report})
+    else:
+        weighting = f", weighted by {weight!r}" * bool(weight)
+        display.print_scores(
+            f"Scores for {target!r} on {counted(len(rows.y), 'row')} of {data.name}{weighting}", scores
+        )

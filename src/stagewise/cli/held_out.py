@@ -1,0 +1,106 @@
+"""Fitting, and scores on rows that were held out. A score on training rows is never given in their place."""
+
+import copy
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import clone, is_classifier
+
+from stagewise.boosting.folds import Split, grouped_splits, later_split, shuffle, shuffled_splits
+from stagewise.cli.labelled import Rows, as_array
+from stagewise.cli.problems import counted
+from stagewise.explain.outcome import outcome_of
+from stagewise.report.scores import Score, fit_estimate, measure
+
+_FOLDS, _FEWEST_HELD_OUT = 5, 2
+_MOST_ROWS_TO_REFIT = 50_000
+
+
+class Estimate(NamedTuple):
+    scores: list[Score]
+    origin: str  # which rows they are from; or why there are none
+    n_rows: int | None = None
+
+
+def score(model: Any, rows: Rows) -> list[Score]:
+    return measure(model, rows.X, outcome_of(model, *rows))
+
+
+def fit_and_listen(estimator: Any, rows: Rows) -> Estimate | None:
+    """Fit it. The automatic recipe predicts rows that it holds out, which gives all the scores at no cost."""
+    own, heard = type(estimator), []
+
+    def listen(self: Any, model: Any, problem: Any, plan: Any, held_out: Any) -> Any:
+        heard.append((held_out, len(problem.targets.y)))
+        return own._calibrated(self, model, problem, plan, held_out)
+
+    estimator.__class__ = type(own.__name__, (own,), {"_calibrated": listen})
+    try:
+        estimator.fit(*rows)
+    finally:
+        estimator.__class__ = own
+    if heard and heard[0][1] == len(rows.y):  # else class weights of 0 have renumbered the rows
+        held_out, stand_in = heard[0][0], copy.copy(estimator)
+        taken = rows.take(held_out.rows)
+        stand_in._known_scores = taken.X, np.ascontiguousarray(held_out.scores)
+        origin = f"{counted(len(taken.y), 'row')} that the fit held out (they also guided it, so expect a little less)"
+        return Estimate(score(stand_in, taken), origin, len(taken.y))
+    if (estimate := fit_estimate(estimator, estimator._truth(*rows))) and not estimate.is_doubted:
+        return Estimate([estimate], "the rows that the fit held out")
+    return None
+
+
+def split_off_a_fifth(estimator: Any, rows: Rows) -> Split:
+    """As the library would: the latest rows, or whole groups, or a share of each class."""
+    groups, times = (_as_numbers(rows.X, getattr(estimator, name, None)) for name in ("group_column", "time_column"))
+    if times is not None:
+        return later_split(times, _FOLDS, groups)
+    if groups is not None:
+        return next(grouped_splits(groups, _FOLDS, _seed(estimator)))
+    classes = np.unique(rows.y, return_inverse=True)[1] if is_classifier(estimator) else None
+    return next(shuffled_splits(len(rows.y), _FOLDS, _seed(estimator), classes))
+
+
+def _as_numbers(table: pa.Table, name: str | None) -> np.ndarray | None:
+    if name is None:
+        return None
+    return np.unique(as_array(table[name]), return_inverse=True)[1].astype(np.float64)
+
+
+def _seed(estimator: Any) -> int:
+    return int(estimator.random_state or 0) % 2**32
+
+
+def of_known_classes(model: Any, rows: Rows) -> Rows:
+    return rows.take(np.flatnonzero(np.isin(rows.y, model.classes_))) if is_classifier(model) else rows
+
+
+def fit_again(estimator: Any, rows: Rows, seconds_spent: float) -> Estimate:
+    """For a model that has learned from every row: the scores of a second one like it, which has not."""
+    twin, limit = clone(estimator), getattr(estimator, "time_limit", None)
+    if is_sampled := len(rows.y) > _MOST_ROWS_TO_REFIT:
+        rows = rows.take(np.sort(shuffle(len(rows.y), _seed(estimator))[:_MOST_ROWS_TO_REFIT]))
+    if limit is not None:
+        if seconds_spent > limit / 2:
+            return Estimate([], "the time limit left no room to fit again without some rows")
+        twin.time_limit = limit - seconds_spent
+    split = split_off_a_fifth(estimator, rows)
+    if len(split.held_out) < _FEWEST_HELD_OUT:
+        return Estimate([], "there are too few rows to hold any out")
+    try:
+        twin.fit(*rows.take(split.fitted))
+        taken = of_known_classes(twin, rows.take(split.held_out))
+        scores = score(twin, taken)
+    except ValueError as error:
+        return Estimate([], f"a second fit without a fifth of the rows failed. {str(error).rstrip('.')}")
+    origin = f"{counted(len(taken.y), 'row')} held out of a second fit, on {len(split.fitted):,} others"
+    return Estimate(scores, origin + " (the saved model had more, and should do better)" * is_sampled, len(taken.y))
+
+
+def learn_intervals(model: Any, rows: Rows) -> None:
+    """Only the automatic recipe learns them by itself. No prediction changes."""
+    if not is_classifier(model) and hasattr(model, "calibrate") and model._fitted().calibration is None:
+        with suppress(ValueError):  # too few rows, or several outputs; `predict --interval` then says so
+            model.calibrate(rows.X, rows.y)

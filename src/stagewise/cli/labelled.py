@@ -1,0 +1,84 @@
+"""Rows with their targets and weights; and reading such rows for a model that is fitted already."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stagewise.cli.problems import DataProblem, counted, listed
+from stagewise.cli.reading.data import Data
+from stagewise.cli.reading.following import Expected, Follower
+from stagewise.cli.reading.kinds import CATEGORY, NUMBER
+from stagewise.cli.reading.learning import joined
+
+
+class Rows(NamedTuple):
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.X.take(rows), self.y[rows], None if self.weights is None else self.weights[rows])
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Of a column without gaps."""
+    if not pa.types.is_dictionary(values.type):
+        return values.to_numpy()
+    coded = values.combine_chunks()
+    labels = coded.dictionary.to_pylist()
+    # The library sorts fixed-width text far faster than objects, but one long label would widen every row.
+    return np.array(labels, str if max(map(len, labels)) <= 16 else object)[coded.indices.to_numpy()]
+
+
+def keep_rows(target: Any, weights: Any, names: tuple[str, str], data: Data, place: Callable[[int], str]) -> np.ndarray:
+    """Which rows have a target and some weight. The others are counted."""
+    is_kept = ~np.asarray(target.is_null(nan_is_null=True))
+    if not is_kept.any():
+        raise DataProblem(f"{data.name}: column {names[0]!r} is missing in every row.")
+    if n_left_out := int((~is_kept).sum()):
+        data.desk.note(f"left out {counted(n_left_out, 'row')} of {data.name} without a value of {names[0]!r}.")
+    if pa.types.is_floating(target.type):
+        refuse_rows(np.asarray(pc.is_inf(target).fill_null(False)), names[0], "a target must be finite", place)
+    if weights is not None:
+        sizes = weights.to_numpy()
+        refuse_rows(
+            is_kept & ~(np.isfinite(sizes) & (sizes >= 0)), names[1], "a weight must be a number from 0 up", place
+        )
+        if n_weightless := int((is_kept & (sizes == 0)).sum()):
+            data.desk.note(f"left out {counted(n_weightless, 'row')} of {data.name} with a weight of 0.")
+        if not (is_kept := is_kept & (sizes > 0)).any():
+            raise DataProblem(f"{data.name}: column {names[1]!r} gives every row a weight of 0.")
+    return is_kept
+
+
+def refuse_rows(is_bad: np.ndarray, name: str, rule: str, place: Callable[[int], str]) -> None:
+    if n_bad := int(is_bad.sum()):
+        others = f" The same goes for {counted(n_bad - 1, 'other row')}." * (n_bad > 1)
+        raise DataProblem(f"{place(int(is_bad.argmax()))}, column {name!r}: {rule}.{others}")
+
+
+def read_labelled(model: Any, data: Data, target: str, weight: str | None) -> Rows:
+    classes = getattr(model, "classes_", np.empty(0))
+    has_words = classes.dtype.kind not in "biuf"
+    extras = [Expected(target, CATEGORY, list(map(str, classes))) if has_words else Expected(target, NUMBER)]
+    follower = Follower(model, data, extras + [Expected(weight, NUMBER)] * bool(weight))
+    if not (batches := list(follower.batches(whole=True))):
+        raise DataProblem(f"{data.name} has a header, but no rows.")
+    starts = np.cumsum([0, *(len(batch.extras[0]) for batch in batches)])
+
+    def place(row: int) -> str:
+        batch = batches[number := int(starts.searchsorted(row, "right")) - 1]
+        return f"{batch.source.name}, {batch.source.place(batch.first_row + row - int(starts[number]))}"
+
+    values, *weights = map(joined, zip(*(batch.extras for batch in batches), strict=True))
+    is_kept = keep_rows(values, weights[0] if weights else None, (target, weight or ""), data, place)
+    y = as_array(values.filter(is_kept))
+    if len(classes):
+        is_new = np.zeros(len(is_kept), bool)
+        is_new[is_kept] = ~np.isin(y, classes.astype(str) if has_words else classes)
+        refuse_rows(is_new, target, f"the model knows only the classes {listed(classes)}", place)
+    columns = [joined(parts).filter(is_kept) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    return Rows(follower.as_input(columns), y, weights[0].filter(is_kept).to_numpy() if weights else None)

@@ -1,0 +1,55 @@
+"""Opening a model file; and writing a model, its report or its export."""
+
+import os
+from typing import Any
+
+import stagewise
+from stagewise.cli import display
+from stagewise.cli.problems import DataProblem, ModelProblem, UsageProblem, refusals_as, say
+from stagewise.cli.reading.files import describe_absence
+from stagewise.cli.writing import check_outputs, failing_to_write
+
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".gz")
+_EXPORTS = {".onnx": "ONNX", ".txt": "LightGBM"}
+
+
+def load(path: str, threads: int | None = None) -> Any:
+    try:
+        model = stagewise.load(path)
+    except FileNotFoundError:
+        raise ModelProblem(describe_absence(path)) from None
+    except OSError as error:
+        raise ModelProblem(f"{path} cannot be read: {error.strerror or error}.") from None
+    except stagewise.ModelFileError as error:
+        hint = " The model comes before the data." * path.lower().endswith(_TABLES)
+        raise ModelProblem(f"{path}: {error}{hint}") from None
+    model.n_jobs = threads  # not those of the machine that fitted it
+    return model
+
+
+def task_of(model: Any) -> str:
+    return "classification" if hasattr(model, "classes_") else "regression"
+
+
+def check_report(path: str | None) -> None:
+    if path is not None and not path.lower().endswith((".html", ".htm")):
+        raise UsageProblem(f"--report writes an HTML page, so its name must end in .html, unlike {path!r}.")
+
+
+def write_report(model: Any, rows: Any, target: str, path: str) -> None:
+    say("Writing the report.")
+    with failing_to_write(path), refusals_as(DataProblem, "The report cannot be made"):
+        model.report(rows.X, rows.y, path, sample_weight=rows.weights, title=f"Report on a model of {target}")
+
+
+def export(path: str, output: str, as_json: bool) -> None:
+    if (name := _EXPORTS.get(os.path.splitext(output)[1].lower())) is None:
+        raise UsageProblem(f"The suffix chooses the format, and {output!r} ends in neither .onnx nor .txt (LightGBM).")
+    check_outputs([output], [path])
+    model = load(path)
+    with failing_to_write(output), refusals_as(ModelProblem, path):
+        model.export(output)
+    if as_json:
+        display.print_json({"output": output, "format": name, "bytes": os.path.getsize(output)})
+    else:
+        display.print_line(f"Wrote {output} ({name}).")

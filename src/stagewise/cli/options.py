@@ -1,0 +1,74 @@
+"""Options that several commands share, and a way to declare a group of them once, as a dataclass."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from typing import Annotated, Any, Literal
+
+import typer
+
+from stagewise.cli.reading.choices import declared
+
+_DATA = "CSV, TSV, Parquet, JSON Lines or xlsx, perhaps gzipped; several files or a pattern; - for standard input."
+DataFiles = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA, show_default=False)]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that fit wrote.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="The most threads to use. By default, all CPUs.")]
+Keep = Annotated[list[str] | None, typer.Option(metavar="COL", help="Copy this column, such as an id. Repeatable.")]
+Method = Literal["gbm", "forest", "adaboost", "deepboost"]
+Report = Annotated[str | None, typer.Option(metavar="PAGE", help="Also write a report, as one HTML page.")]
+Format = Literal["csv", "tsv", "jsonl", "parquet"]
+
+
+@dataclass
+class Recipe:
+    """What `fit` is asked to learn, and how."""
+
+    task: Literal["regression", "classification"] | None = declared(None, "By default, the target's values decide.")
+    ignore: list[str] | None = declared(None, "Leave out this column, such as an id. Repeatable.", "COL")
+    categorical: list[str] | None = declared(None, "Read this column as labels. Repeatable.", "COL")
+    weight: str | None = declared(None, "The column of each row's weight.", "COL")
+    offset: str | None = declared(None, "A column that is added to each row's raw score.", "COL", "--offset-column")
+    exposure: str | None = declared(None, "A column that multiplies each prediction.", "COL", "--exposure-column")
+    group: str | None = declared(None, "A column whose groups are held out whole.", "COL", "--group-column")
+    time: str | None = declared(None, "A column by which the latest rows are held out.", "COL", "--time-column")
+    method: Method = declared("gbm", "The kind of model.")
+    loss: str | None = declared(None, "What to minimise: a name, or a loss with settings.", "LOSS")
+    rounds: int | None = declared(None, "One model of so many rounds, and no automatic recipe.", "N", "--n-estimators")
+    time_limit: float | None = declared(None, "End the fit after this long, with the best model so far.", "SECONDS")
+    seed: int | None = declared(None, "For the random choices. The default is 0.", "N")
+    set: list[str] | None = declared(None, "Any of `stagewise parameters`. Repeatable.", "NAME=VALUE", "--param", "-p")
+    test: str | None = declared(None, "Score on the rows of this file, which are not learned from.", "DATA")
+    holdout: bool = declared(False, "Score on a fifth of the rows, which the saved model does not learn from.")
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees an option for each field of a dataclass parameter, and the command gets the dataclass."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    parameters: list[inspect.Parameter] = []
+    for each in own:
+        parameters += map(_as_parameter, fields(groups[each.name])) if each.name in groups else [each]
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        made = {
+            name: group(**{each.name: given.pop(each.name) for each in fields(group)}) for name, group in groups.items()
+        }
+        try:
+            command(**given, **made)
+        except BrokenPipeError:  # as after `| head`; a shell reports this code for the signal
+            raise typer.Exit(141) from None
+
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathered
+
+
+def _as_parameter(each: Any) -> inspect.Parameter:
+    names = ("--" + each.name.replace("_", "-"), *each.metadata["names"])
+    option = typer.Option(*names, help=each.metadata["help"], metavar=each.metadata["metavar"])
+    return inspect.Parameter(
+        each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=Annotated[each.type, option]
+    )

@@ -1,0 +1,154 @@
+"""`stagewise predict`, and the streaming that it shares with `explain -o`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stagewise.cli import models
+from stagewise.cli.labelled import refuse_rows
+from stagewise.cli.problems import DataProblem, UsageProblem, counted, refusals_as, say
+from stagewise.cli.reading.choices import Choices
+from stagewise.cli.reading.data import Data
+from stagewise.cli.reading.files import expand
+from stagewise.cli.reading.following import Batch, Follower, wanted_names, with_memory
+from stagewise.cli.reading.habits import Memory
+from stagewise.cli.reading.source import Desk
+from stagewise.cli.writing import STANDARD, Destination, check_outputs, write_rows
+
+_EXPLAINED_VALUES = 1 << 19  # at once, since each also becomes a Python object
+
+
+class Extras(NamedTuple):
+    keep: Sequence[str] | None = None
+    keep_all: bool = False
+    interval: float | None = None
+    n_reasons: int | None = None
+
+
+def predict(
+    path: str, files: Sequence[str], destination: Destination, extras: Extras, choices: Choices, threads: int | None
+) -> None:
+    if extras.interval is not None and not 0 < extras.interval < 1:
+        raise UsageProblem(f"--interval takes a share between 0 and 1, such as 0.9, not {extras.interval:g}.")
+    model = models.load(path, threads)
+    if extras.interval is not None:
+        _require_intervals(model)
+    stream(model, path, files, destination, extras, choices, lambda X: _predict(model, X, extras))
+
+
+def stream(
+    model: Any,
+    path: str,
+    files: Sequence[str],
+    destination: Destination,
+    extras: Extras,
+    choices: Choices,
+    compute: Callable[[Any], dict[str, Any]],
+) -> None:
+    """Write the kept columns, and what `compute` gives for the model's, a batch of rows at a time."""
+    paths = expand(files)
+    check_outputs([destination.path], [path, *paths], may_print=True)
+    with Desk(with_memory(choices, Memory.of(model)), model.n_jobs) as desk:
+        data = Data(paths, wanted_names(model), desk)
+        header = data.sources[0].names
+        kept = data.positions(extras.keep, "--keep") + [
+            at for at, name in enumerate(header) if name and extras.keep_all
+        ]
+        kept = list(dict.fromkeys(kept))
+        follower, names = Follower(model, data, kept=kept), [header[position] for position in kept]
+        n_values = len(model.schema_) * len(getattr(model, "classes_", "y"))
+
+        def tables() -> Iterator[pa.Table]:
+            is_empty = True
+            for batch in follower.batches():
+                _require_offsets(model, batch)
+                n_rows, is_empty = len(batch.columns[0]), False
+                step = max(_EXPLAINED_VALUES // n_values, 1) if extras.n_reasons else n_rows
+                for start in range(0, n_rows, step):
+                    yield table(
+                        *([each[start : start + step] for each in part] for part in (batch.columns, batch.kept))
+                    )
+            if is_empty:
+                yield table(follower.no_rows(), [pa.array([], pa.string())] * len(kept))
+
+        def table(columns: Sequence[Any], as_written: Sequence[Any]) -> pa.Table:
+            with refusals_as(DataProblem, data.name):
+                results = compute(follower.as_input(columns))
+            return pa.table([*as_written, *results.values()], names=_distinct([*names, *results]))
+
+        n_rows = write_rows(destination, tables())
+    if destination.path != STANDARD:
+        say(f"Wrote {counted(n_rows, 'row')} to {destination.path}.")
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """The input may have a column named like one of ours, from an earlier run."""
+    taken: dict[str, None] = {}
+    for name in names:
+        taken[
+            next(
+                each for number in range(1, len(names) + 2) if (each := name + f"_{number}" * (number > 1)) not in taken
+            )
+        ] = None
+    return list(taken)
+
+
+def _require_offsets(model: Any, batch: Batch) -> None:
+    for role, position in model.schema_.roles:
+        if role in ("offset", "exposure"):
+            refuse_rows(
+                ~np.isfinite(batch.columns[position].to_numpy()),
+                str(model.schema_[position].name),
+                f"the {role} column needs a value in every row",
+                lambda row: f"{batch.source.name}, {batch.source.place(batch.first_row + row)}",
+            )
+
+
+def _require_intervals(model: Any) -> None:
+    if hasattr(model, "classes_"):
+        raise UsageProblem("--interval is for a model that predicts a number. This one gives each class's probability.")
+    if not hasattr(model, "predict_interval") or len(model._fitted().init) > 1:
+        raise UsageProblem("--interval needs a model of --method gbm that predicts one number for each row.")
+    if model._fitted().calibration is None:
+        raise UsageProblem(
+            "--interval needs the errors of held-out rows, and this model has none. "
+            "Fit it without --rounds, or with --holdout or --test."
+        )
+
+
+def _predict(model: Any, X: Any, extras: Extras) -> dict[str, Any]:
+    results: dict[str, Any]
+    if hasattr(model, "classes_"):
+        probabilities = model.predict_proba(X)
+        outputs, classes = probabilities.argmax(axis=1), pa.array(model.classes_.tolist())
+        results = {"prediction": pa.DictionaryArray.from_arrays(outputs.astype(np.int32), classes)}
+        results |= {f"probability_{label}": own for label, own in zip(model.classes_, probabilities.T, strict=True)}
+    else:
+        predictions, outputs = model.predict(X), None
+        results = {"prediction": predictions}
+    if extras.interval is not None:
+        results["lower"], results["upper"] = model.predict_interval(X, extras.interval).T
+    if extras.n_reasons:
+        with refusals_as(UsageProblem, "--reasons"):
+            results |= _reasons(model.explain(X), outputs, extras.n_reasons)
+    return results
+
+
+def _reasons(explanation: Any, outputs: np.ndarray | None, n_reasons: int) -> dict[str, Any]:
+    """The largest SHAP values of each row; if each class has its own, those of the predicted one."""
+    from stagewise.explain.cells import as_text
+
+    values, rows = explanation.values, np.arange(len(explanation))
+    if values.ndim == 3:
+        values = values.mean(axis=2) if outputs is None else values[rows, :, outputs]
+    order, names = np.argsort(-np.abs(values), axis=1, kind="stable"), pa.array(explanation.feature_names, pa.string())
+    results = {}
+    for rank, terms in enumerate(order.T[:n_reasons], 1):
+        results[f"reason_{rank}"] = pa.DictionaryArray.from_arrays(terms.astype(np.int32), names)
+        results[f"reason_{rank}_value"] = pa.array(
+            list(map(as_text, explanation.display_data[rows, terms])), pa.string()
+        )
+        results[f"reason_{rank}_effect"] = values[rows, terms]
+    return results
