@@ -108,7 +108,9 @@ def regrow(document, rng):
     n_levels = [len(each["labels"]) + 2 for each in model["schema"]["columns"] if each["kind"] == "category"]
     tables = [up_to(np.full(count, rng.choice([1, count]))) for count in n_levels]
     bins["level_codes"] = np.concatenate([np.empty(0, np.uint64), *tables])
-    is_category = np.array([each["kind"] == "category" for each in model["schema"]["columns"]])
+    is_category = [each["kind"] == "category" for each in model["schema"]["columns"]]
+    is_category = np.pad(is_category, (0, len(tables) + len(bins["n_edges"]) - len(is_category)))  # derived features
+    model.pop("blend", None)
     highest = np.empty(len(is_category), np.int64)
     highest[is_category], highest[~is_category] = [table.max() for table in tables], bins["n_edges"]
 

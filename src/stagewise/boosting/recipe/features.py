@@ -34,8 +34,14 @@ MOST_EFFECTS = 8  # for a grouping: one for each of the largest classes
 
 
 class Crosses(NamedTuple):
+    """What a run has besides the columns, and the categories that it goes without."""
+
     arithmetic: tuple[Arithmetic, ...] = ()
     groupings: tuple[tuple[int, ...], ...] = ()
+    muted: tuple[int, ...] = ()
+
+    def only_if(self, is_wanted: bool) -> "Crosses":
+        return self if is_wanted else Crosses(muted=self.muted)
 
 
 class FeatureBank:
@@ -52,9 +58,7 @@ class FeatureBank:
         self.sources = [index for index in schema.features if not directions[index]]
         is_wide = [_MANY_LEVELS <= len(column.labels) < _IDENTIFIER_SHARE * self.n_training for column in schema]
         self.wide = [(index,) for index in self.sources if is_wide[index]]
-        # Constant columns would use up the features' draws. One must stay, for a table that has no others.
-        constants = np.flatnonzero(self.codes.find_constants(self.n_training)).tolist()
-        self._barred = tuple(constants) if set(schema.features).difference(constants) else ()
+        self._constants = np.flatnonzero(self.codes.find_constants(self.n_training)).tolist()  # would use up draws
         dates = [index for index in self.sources if schema.columns[index].kind == DATETIME]
         parts = [CalendarPart(part, (index,)) for index in dates for part in CALENDAR_PARTS]
         self._calendar = [part for part in parts if len(self._code_formula(part).bins.table)]
@@ -84,7 +88,7 @@ class FeatureBank:
         rows = np.concatenate(split)
         formulas = [*map(self._code_formula, self._calendar), *map(self._code_formula, crosses.arithmetic)]
         derived = [each._replace(codes=each.codes[rows]) for each in formulas]
-        if groupings := [*self.wide, *crosses.groupings]:
+        if groupings := [*(each for each in self.wide if each[0] not in crosses.muted), *crosses.groupings]:
             inner_folds, slopes = self._inner_folds(split.fitted, seed), self._first_slopes(split.fitted)
         for columns in groupings:
             grouped = GroupedRows(self._find_groups(columns), rows, inner_folds, self.plan.max_bins)
@@ -92,14 +96,18 @@ class FeatureBank:
             derived += [grouped.order()] if len(columns) == 1 else []
         return [each for each in derived if len(each.bins.table)]
 
-    def pose(self, split: Split, plan: Plan, derived: Sequence[Coded]) -> tuple[Problem, Plan]:
+    def pose(self, split: Split, plan: Plan, crosses: Crosses, extra: Sequence[Coded] = ()) -> tuple[Problem, Plan]:
         """A run's problem; and its plan, with the constraints extended to the derived features."""
+        derived = [*extra, *self.derive(split, crosses, plan.seed)]
+        barred = {*self._constants, *crosses.muted, *plan.trees.barred}
+        # A tree needs one feature, to sum its root.
+        is_any_left = derived or not barred.issuperset(self.problem.schema.features)
         rows, features = np.concatenate(split), tuple(each.feature for each in derived)
         codes = self.codes.take(rows).with_numbers([each.bins for each in derived], [each.codes for each in derived])
         directions, groups, first = plan.trees.monotonic_cst, plan.trees.interaction_cst, len(self.problem.schema)
         trees = replace(
             plan.trees,
-            barred=tuple(sorted({*self._barred, *plan.trees.barred})),
+            barred=tuple(sorted(barred)) if is_any_left else (),
             monotonic_cst=directions and directions + (0,) * len(features),
             interaction_cst=groups
             and tuple(

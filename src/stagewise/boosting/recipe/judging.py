@@ -74,11 +74,11 @@ class Judge:
         return picks / picks.sum()
 
     def trust(self, change: np.ndarray) -> float:
-        """From 0, if the fall in loss is within one standard error, to nearly 1 from two."""
+        """From 0, if the fall in loss is within chance, to nearly 1 at twice that. Few rows leave more to chance."""
         if not self._loss.has_true_gradient:
             return 1.0
         falls = self._terms(0.0 * change)[0] - self._terms(change)[0]
         falls = falls * (1.0 if self._weights is None else self._weights)
         falls /= np.abs(falls).max() or 1.0
-        mean, error = falls.mean(), falls.std() / np.sqrt(len(falls))
-        return round(1.0 - (error / mean) ** 4, 3) if mean > error else 0.0
+        mean, error = falls.mean(), falls.std() / np.sqrt(len(falls)) * (1.0 + 6.0 / np.sqrt(len(falls)))
+        return round(1.0 - (error / mean) ** 8, 3) if mean > error else 0.0

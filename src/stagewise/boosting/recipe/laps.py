@@ -37,8 +37,7 @@ class Track:
 
             def start(entry: tuple[Split, Crosses, Plan], team: Team) -> Run:
                 split, crosses, plan = entry
-                derived = self.bank.derive(split, crosses, plan.seed)
-                return stack.enter_context(start_run(*self.bank.pose(split, plan, derived), team))
+                return stack.enter_context(start_run(*self.bank.pose(split, plan, crosses), team))
 
             yield self.map(start, entries)
 

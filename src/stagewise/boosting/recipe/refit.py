@@ -40,7 +40,7 @@ def refit(
     starts = [
         (
             split,
-            crosses[index % len(crosses)] if trial.style.has_crosses else Crosses(),
+            crosses[index % len(crosses)].only_if(trial.style.has_crosses),
             replace(plan, seed=mix(plan.seed, -1 - index)),
         )
         for index, (trial, plan, _) in enumerate(entries)

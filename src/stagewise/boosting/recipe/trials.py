@@ -86,7 +86,7 @@ def _hold_heat(track: Track, heat: Sequence[Trial], splits: Sequence[tuple[Split
     entries = [
         (
             split,
-            crosses if trial.style.has_crosses else Crosses(),
+            crosses.only_if(trial.style.has_crosses),
             replace(trial.plan, seed=mix(trial.plan.seed, index)),
         )
         for trial in heat
