@@ -122,6 +122,18 @@ def test_validation_rows_give_the_final_models_own_errors():
     assert covered(cut_short.predict_interval(X_val) + np.array([-1e-9, 1e-9]), y_val).sum() == 90
 
 
+def test_a_callback_that_cuts_the_refit_short_leaves_no_intervals():
+    X, y = uneven_table(150, 0)
+    assert GBMRegressor(n_members=1, callbacks=[lambda *_: False]).fit(X, y).predict_interval(X).shape == (150, 2)
+    with pytest.raises(ValueError, match="calibrate"):
+        GBMRegressor(n_members=1, callbacks=[lambda *_: True]).fit(X, y).predict_interval(X)
+
+
+def test_an_automatic_fit_of_one_model_has_intervals_too():
+    model, (X, y) = GBMRegressor(leaf="linear").fit(*uneven_table(5000, 0)), uneven_table(10_000, 1)
+    assert covered(model.predict_interval(X), y).mean() == pytest.approx(0.9, abs=0.025)
+
+
 def test_refusals_name_their_cause():
     X, y = numeric_table()
     model = fixed(X, y, warm_start=True)

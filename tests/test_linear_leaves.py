@@ -147,6 +147,11 @@ def test_damaged_slopes_are_refused(field, value):
         from_bytes(pack(document))
 
 
+def test_the_report_does_without_shap_values():
+    X, y = numeric_table(200)
+    assert "Effects, row by row" not in fitted(0, X, y).report(X + 1, y).html
+
+
 def test_what_cannot_be_exact_is_refused_by_name(tmp_path):
     X, y = numeric_table()
     model = fitted(0, X, y)

@@ -30,7 +30,7 @@ class LinearFitter:
         self._rate, self._searches = settings.learning_rate, plan.step == "line_search"
         self._limit = (settings.max_delta_step or settings.step_limit) * self._rate
         self._monotone, self._directions = settings.monotonic_cst, np.zeros(n_features, np.int64)
-        self._n_monotone = getattr(plan.loss, "n_locations", plan.loss.n_outputs)  # a distribution's spread is free
+        self._n_monotone = plan.loss.n_locations  # a distribution's spread is free
         self._unread = {index for index, column in enumerate(problem.schema) if not column.is_category}
         self._read: list[Numbers] = []  # which keeps their values alive
         self._columns, self._steps = np.zeros(n_features, Numbers.dtype), np.empty(n_rows)

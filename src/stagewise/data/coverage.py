@@ -11,7 +11,7 @@ from stagewise.data.column import learn_column
 from stagewise.data.schema import Schema
 from stagewise.data.sources import open_source
 from stagewise.data.sparse import SparseSource
-from stagewise.data.table import Table
+from stagewise.data.table import UNSEEN, Table
 
 _LUMPED_SHARE = 0.02  # any new sample has a few rows of labels that have only just become common enough
 _CROWDED_SHARE, _CROWDED_BINS = 0.05, 4  # a bin is crowded when it has this share, and this many bins' worth
@@ -32,6 +32,9 @@ def find_blind_spots(
             raw = source.column(positions[column.name])
             if learn_column(column.name, raw if rows is None else raw.take(rows), False).kind != EMPTY:
                 yield f"{column.name!r} was empty"
+        elif column.order:  # every label has its place, and gaps have code 0 to themselves
+            if np.count_nonzero(table.column(index) == UNSEEN) >= max(least, _LUMPED_SHARE * table.n_rows):
+                yield f"{column.name!r} has labels that are not in its order"
         elif column.is_category:
             lumped = count_levels(table.column(index), len(column.labels))[own.table == 0]
             if lumped[lumped >= least].sum() >= _LUMPED_SHARE * table.n_rows and own.n_codes < MAX_CATEGORY_CODES:

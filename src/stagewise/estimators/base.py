@@ -20,6 +20,7 @@ from stagewise.callbacks import StopAtTarget
 from stagewise.data import limits
 from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.fingerprint import extend_fingerprint, take_fingerprint
+from stagewise.data.orders import with_orders
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
 from stagewise.estimators.automatic import chosen_parameters, kept_settings, with_true_total, without_wild_targets
@@ -28,7 +29,7 @@ from stagewise.estimators.domains import check_parameters, is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
 from stagewise.estimators.problem import Rows, make_problem
-from stagewise.estimators.resolve import follows_recipe, make_plan, resolve, suited_to
+from stagewise.estimators.resolve import follows_recipe, make_plan, monotone_columns, resolve, suited_to
 from stagewise.estimators.scales import with_scales
 from stagewise.estimators.splits import last_split, recipe_splits
 from stagewise.estimators.starts import fit_init, started_from
@@ -92,6 +93,8 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
                 rows=parts[0].rows,
             )
             schema = schema.with_roles(dict(vars(self)))
+            if (ordered := with_orders(schema, X, monotone_columns(self.monotonic_cst, schema))) is not schema:
+                schema, table = ordered, ordered.read_rows(X, parts[0].rows, type(self).__name__)
         validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
         training = Rows(X, table, self._completed(schema, X, parts[0]))
         self._check_training(loss, training.labelled)
@@ -173,11 +176,14 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
             earlier.refuse_changes(given, plan)
             earlier.warn_of_blind_spots(training, plan)
             problem = replace(problem, start=earlier.model, earlier_curves=earlier.curves)
-        model, curves = self._train_one(problem, plan, tables)
+        tried, curves = self._train_one(problem, plan, tables)
+        model = tried
         if split and is_auto(given["n_estimators"]) and not clock.spent > 0.4:  # the held-out rows are learned too
             problem, tables = make_problem(schema, training, None, None, plan.loss)
             plan = replace(plan, n_rounds=len(model.rounds), patience=None)
             model, _ = train(self._add_estimators(problem, plan, tables), plan)
+        if is_auto(given["n_estimators"]) and (split or validation):
+            model = self._calibrated_by(model, tried, validation or training, split, plan)
         self._take(model, earlier.with_rates(curves, plan.trees.learning_rate) if earlier else curves)
 
     def _train_one(self, problem: Problem, plan: Plan, tables: Tables) -> tuple[Model, dict[str, np.ndarray]]:
@@ -288,7 +294,7 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
         model = self._fitted()
         if self._known_scores is not None and X is self._known_scores[0]:
             return self._known_scores[1].copy()
-        if (self.device == "cuda" or is_cupy(X)) and not model.learners:
+        if (self.device == "cuda" or is_cupy(X)) and model.suits_card:
             from stagewise.cuda.predictor import scores_on_either
 
             table = model.schema.read(kept_on_card(X), type(self).__name__)

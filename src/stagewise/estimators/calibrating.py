@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from stagewise.boosting.conformal import Evidence, cross_conformal, split_conformal
+from stagewise.boosting.folds import Split
 from stagewise.boosting.plan import Plan, Problem
 from stagewise.boosting.recalibration import recalibrated
 from stagewise.boosting.recipe.fit import HeldOut
@@ -18,6 +19,7 @@ from stagewise.data.names import show
 from stagewise.data.schema import count_rows
 from stagewise.data.table import Table
 from stagewise.estimators.fitted import TableEstimator
+from stagewise.estimators.problem import Rows
 from stagewise.estimators.targets import Labelled, read_labelled
 from stagewise.losses.compiled import weighted_mean
 from stagewise.losses.links import Softmax
@@ -117,6 +119,16 @@ class Calibrating(TableEstimator):
         else:
             evidence = Evidence(table, held_out.rows, held_out.scores[:, 0], targets.y[held_out.rows])
         return replace(model, calibration=cross_conformal(model, evidence, targets.y, plan.seed, plan.n_jobs))
+
+    def _calibrated_by(self, model: Model, tried: Model, rows: Rows, split: Split | None, plan: Plan) -> Model:
+        """Likewise, for a fit of one model: `tried` was stopped by the held-out part of `rows`, or by all of them."""
+        if not is_regressor(self) or len(model.init) > 1:
+            return model
+        table, y = rows.table.on_host(), rows.labelled.y
+        scores = tried.scores(table, plan.n_jobs, rows.as_given())[:, 0]
+        evidence = Evidence(table, np.arange(table.n_rows), scores, y)
+        evidence = evidence.take(split.held_out) if split else evidence
+        return replace(model, calibration=cross_conformal(model, evidence, y, plan.seed, plan.n_jobs))
 
 
 def _describes(held_out: HeldOut, model: Model, problem: Problem) -> bool:

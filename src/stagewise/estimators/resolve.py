@@ -219,6 +219,14 @@ def _initial_scores(init: Any, loss: Loss) -> np.ndarray:
     return np.full(loss.n_outputs, scores, np.float64)
 
 
+def monotone_columns(constraints: Any, schema: Schema) -> list[int]:
+    """The positions that `monotonic_cst` gives a direction. `read_constraints` refuses what is wrong with it."""
+    if constraints is None:
+        return []
+    pairs = constraints.items() if hasattr(constraints, "items") else zip(range(len(schema)), constraints, strict=False)
+    return [schema.position(key, "monotonic_cst") for key, each in pairs if not np.ndim(each) and each in (-1, 1)]
+
+
 def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...] | None:
     if constraints is None:
         return None
@@ -234,8 +242,11 @@ def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...]
         column = schema.columns[position]
         if np.ndim(direction) or direction not in (-1, 0, 1):
             raise ValueError(f"monotonic_cst must be -1, 0 or 1 for column {column.name!r}, not {direction!r}.")
-        if direction and column.is_category:
-            raise ValueError(f"monotonic_cst names the category column {column.name!r}. Give it as numbers.")
+        if direction and column.is_category and not column.order:
+            raise ValueError(
+                f"monotonic_cst names the category column {column.name!r}, which has no order here. Give it as "
+                "numbers; or, to a GBM estimator, as an ordered Categorical, an Enum or an ordered Arrow dictionary."
+            )
         if direction and position not in schema.features:
             raise ValueError(f"monotonic_cst names the column {column.name!r}, which has a role and is never split on.")
         if directions.setdefault(position, int(direction)) != direction:

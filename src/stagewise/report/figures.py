@@ -105,7 +105,7 @@ def of_drivers(model: Fitted, X: Any, table: Table, rows: np.ndarray) -> Drivers
     """`rows` are those that may be explained."""
     own = model._fitted()
     schema = own.schema
-    if own.learners or own.init_estimator or model._instead_of_sum:  # no SHAP values
+    if own.learners or own.init_estimator or own.linear_leaves or model._instead_of_sum:  # no SHAP values
         gains = getattr(model, "feature_importances_", np.zeros(len(schema)))
         return Drivers(bars([name_of(schema, at) for at in range(len(schema))], gains, _SHOWN_TERMS), 0, [])
     size = sum(tree.values.size for tree in own.trees) + 20 * len(schema) * len(own.init)
