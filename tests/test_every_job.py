@@ -7,7 +7,7 @@ import pytest
 from exported import assert_close, assert_lightgbm_agrees, open_onnx, run_onnx
 from jobs import COUNTS, JOBS, SIGNAL, X, outputs
 from numpy.testing import assert_allclose, assert_array_equal
-from support import assert_same_fit, random_weights
+from support import assert_same_fit, mixed_table, random_weights
 
 from stagewise import GBMClassifier, GBMRegressor, load
 from stagewise.losses import AbsoluteError, Quantile
@@ -158,6 +158,13 @@ def test_the_distribution_is_the_one_that_was_fitted(name, tmp_path):
     assert -logs.mean() == pytest.approx(model.history_["training_loss"][-1])
     spread = predicted.std() if name == "normal" else (predicted.var() - predicted.mean()) / predicted.mean() ** 2
     assert_allclose(run_onnx(open_onnx(model, tmp_path), X)[1], spread, rtol=1e-6)
+
+
+def test_the_recipe_widens_quantiles_and_scales_to_fit_new_rows():
+    new, y = mixed_table(1800)
+    fitted = [GBMRegressor(loss=loss, **QUICK_RECIPE).fit(new[:600], y[:600]) for loss in (Quantile(0.9), "normal")]
+    for upper in fitted[0].predict(new[600:]), fitted[1].predict_distribution(new[600:]).ppf(0.9):
+        assert 0.86 < (y[600:] <= upper).mean() < 0.96
 
 
 def test_a_normal_learns_where_the_noise_is():

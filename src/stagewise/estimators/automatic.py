@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.boosting.plan import Plan, Problem
+from stagewise.boosting.recipe.fit import HeldOut
 from stagewise.estimators.domains import is_auto
 from stagewise.losses import NegativeBinomial, SquaredError
 from stagewise.losses.compiled import weighted_mean
@@ -40,21 +41,29 @@ def chosen_parameters(blend: Blend, resolved: dict[str, Any], given: dict[str, A
     return resolved | chosen | counts | patience
 
 
-def with_true_total(model: Model, problem: Problem, plan: Plan, is_judged_by_loss: bool) -> Model:
-    """Shift a log-link model so that it predicts the training rows' total. Averaging logarithms loses some of that."""
-    if not isinstance(members_of(plan.loss)[0], Deviance | NegativeBinomial) or plan.init is not None:
+def recentred(model: Model, problem: Problem, plan: Plan, held_out: HeldOut, is_judged_by_loss: bool) -> Model:
+    """The model with its start shifted: by the held-out rows' correction, or to predict the training rows' total."""
+    shifts = held_out.correction
+    if isinstance(members_of(plan.loss)[0], Deviance | NegativeBinomial) and plan.init is None:
+        shifts = _shifts_to_total(model, problem, plan)
+    if shifts is None:
         return model
-    (y, weights), init = problem.targets.training, model.init.copy()
-    means = plan.loss.link.inverse(model.scores(problem.tables[0], plan.n_jobs)).reshape(len(y), -1)
-    for output, pair in enumerate(zip(y.reshape(len(y), -1).T, means.T, strict=True)):
-        observed, predicted = (weighted_mean(each, weights) for each in pair)
-        init[output] += log(observed / predicted) if observed else 0.0
-    model = replace(model, init=init)
+    model = replace(model, init=model.init + shifts)
     if not (model.blend and problem.targets.has_validation and is_judged_by_loss):
         return model
     (y, weights), scores = problem.targets.validation, model.scores(problem.tables[1], plan.n_jobs)
-    loss = weighted_mean(plan.loss.value(y, scores if len(init) > 1 else scores[:, 0]), weights)
+    loss = weighted_mean(plan.loss.value(y, scores if len(shifts) > 1 else scores[:, 0]), weights)
     return replace(model, blend=model.blend._replace(validation_score=loss))
+
+
+def _shifts_to_total(model: Model, problem: Problem, plan: Plan) -> np.ndarray:
+    """For a log link. Averaging the members' logarithms loses some of the total."""
+    (y, weights), shifts = problem.targets.training, np.zeros(len(model.init))
+    means = plan.loss.link.inverse(model.scores(problem.tables[0], plan.n_jobs)).reshape(len(y), -1)
+    for output, pair in enumerate(zip(y.reshape(len(y), -1).T, means.T, strict=True)):
+        observed, predicted = (weighted_mean(each, weights) for each in pair)
+        shifts[output] = log(observed / predicted) if observed else 0.0
+    return shifts
 
 
 def without_wild_targets(problem: Problem, plan: Plan) -> Problem:

@@ -23,7 +23,7 @@ from stagewise.data.fingerprint import extend_fingerprint, take_fingerprint
 from stagewise.data.orders import with_orders
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import is_cupy
-from stagewise.estimators.automatic import chosen_parameters, kept_settings, with_true_total, without_wild_targets
+from stagewise.estimators.automatic import chosen_parameters, kept_settings, recentred, without_wild_targets
 from stagewise.estimators.calibrating import Calibrating
 from stagewise.estimators.domains import check_parameters, is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
@@ -215,7 +215,7 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
         )
         plan = replace(plan, patience=None) if is_auto(given["n_iter_no_change"]) else plan
         model, curves, held_out = fit_automatically(without_wild_targets(problem, plan), plan, request)
-        model = with_true_total(model, problem, plan, resolved["scoring"] == "loss")
+        model = recentred(model, problem, plan, held_out, resolved["scoring"] == "loss")
         assert model.blend
         self.params_ = chosen_parameters(model.blend, resolved, given)
         self._take(self._calibrated(model, problem, plan, held_out), curves)

@@ -10,7 +10,7 @@ from stagewise.estimators.fitted import TableEstimator
 
 class PredictsNumbers(TableEstimator):
     def _numbers(self, scores: np.ndarray) -> np.ndarray:
-        return self._model.loss.link.inverse(scores.ravel() if scores.shape[1] == 1 else scores)
+        return self._model.loss.link.inverse(scores.ravel() if self._model.loss.n_outputs == 1 else scores)
 
     def predict(self, X: Any) -> np.ndarray:
         """A prediction for each row."""

@@ -155,6 +155,10 @@ class Loss:
             )[0]
         return constant
 
+    def correction(self, y: np.ndarray, weights: np.ndarray | None, raw: np.ndarray) -> np.ndarray | None:
+        """From held-out rows' scores, rows x outputs: what to add to each output to undo a known bias of fitting."""
+        return None
+
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float | np.ndarray:
         """The raw score, one for each output, that gives these rows the lowest weighted loss."""
         y = np.asarray(y, np.float64)

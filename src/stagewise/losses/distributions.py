@@ -123,6 +123,11 @@ class Normal(ScaledLoss, Distribution):
         variance = weighted_mean(np.square(np.subtract(y, mean)), sample_weight) + (_LEAST_SCALE * self.width) ** 2
         return np.array([mean, 0.5 * log(variance)])
 
+    def correction(self, y: np.ndarray, weights: np.ndarray | None, raw: np.ndarray) -> np.ndarray:
+        """Training rows lie closer to the mean than new ones, which makes the scale too small."""
+        squares = 1.0 - self.gradient(y, raw)[:, 1]
+        return np.array([0.0, 0.5 * log(weighted_mean(squares, weights))])
+
     def distribution(self, raw: np.ndarray) -> Any:
         from scipy import stats
 

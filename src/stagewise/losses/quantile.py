@@ -86,3 +86,7 @@ class Quantile(Pinball):
     @property
     def output_names(self) -> list[str]:
         return [f"quantile {level}" for level in self.levels]
+
+    def correction(self, y: np.ndarray, weights: np.ndarray | None, raw: np.ndarray) -> np.ndarray:
+        """Training rows lie closer to the model than new ones, which draws its quantiles toward the median."""
+        return np.array([quantile(y - own, weights, level) for own, level in zip(raw.T, self.levels, strict=True)])

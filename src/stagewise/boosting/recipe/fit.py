@@ -45,6 +45,7 @@ class HeldOut(NamedTuple):
 
     rows: np.ndarray
     scores: np.ndarray
+    correction: np.ndarray | None = None  # which those scores include, and the model's start is still to get
 
 
 def fit_automatically(problem: Problem, plan: Plan, request: Request) -> tuple[Model, Curves, HeldOut]:
@@ -60,14 +61,15 @@ def fit_automatically(problem: Problem, plan: Plan, request: Request) -> tuple[M
             entries, score, held_out = _weigh(entries, dict(zip(trials, shares, strict=True)), judge, request)
             bar.begin("refitting", max(entry.plan.n_rounds for entry in entries))
             if fitted := refit(track, entries, crosses, score, request.scorers, request.watcher, bar):
-                return *fitted, held_out
+                is_whole = fitted[0].blend and fitted[0].blend.members == tuple(entry.member for entry in entries)
+                return *fitted, held_out if is_whole else held_out._replace(correction=None)
         return _from_trials(trials, shares, judge, request)
 
 
 def _make_judge(bank: FeatureBank, splits: Sequence[Split]) -> Judge:
     start = np.concatenate([bank.start_scores(split)[len(split.fitted) :] for split in splits])
     y, weights = bank.problem.targets.part(np.concatenate([each.held_out for each in splits]))
-    return Judge(bank.plan.loss, y, weights, start, [len(each.held_out) for each in splits])
+    return Judge(bank.plan.loss, y, weights, start, [len(each.held_out) for each in splits], bank.plan.init is None)
 
 
 def _prepare(track: Track, judge: Judge, request: Request) -> tuple[list[Trial], list[Crosses]]:
@@ -113,7 +115,7 @@ def _weigh(
         entry._replace(weight=float(scale * trial.scale * shares[trial] / (total * trials.count(trial))))
         for entry, trial in zip(entries, trials, strict=True)
     ]
-    held_out = HeldOut(np.concatenate([split.held_out for split in request.splits]), judge.start + scale * change)
+    held_out = HeldOut(np.concatenate([split.held_out for split in request.splits]), *judge.corrected(scale * change))
     if request.held_out_scorer:
         return weighed, request.held_out_scorer(trials[0].models[0], History(None), held_out.scores), held_out
     return weighed, judge.loss(scale * change), held_out

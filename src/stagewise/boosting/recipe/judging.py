@@ -17,17 +17,33 @@ class Judge:
     """A *change* is what trees add to the `start` scores, rows x outputs."""
 
     def __init__(
-        self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, start: np.ndarray, lengths: Sequence[int] = ()
+        self,
+        loss: Loss,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        start: np.ndarray,
+        lengths: Sequence[int] = (),
+        corrects: bool = False,
     ) -> None:
-        """`lengths` are those of the splits, whose rows a loss must not compare: their scores are different runs'."""
+        """`lengths` are those of the splits, whose rows a loss must not compare: their scores are different runs'.
+
+        If it `corrects`, every change is judged together with the loss's correction for it.
+        """
+        self._y, self._corrects = y, corrects
         self._loss, self._weights, self.start = loss, weights, start
         ends = [len(y)] if loss.is_row_wise or not lengths else np.cumsum(lengths).tolist()
         parts = [slice(*pair) for pair in pairwise([0, *ends])]
         self._parts = [(rows, loss.on(y[rows], None if weights is None else weights[rows])) for rows in parts]
         self.first_loss = self.loss(np.zeros_like(start))
 
-    def _terms(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def corrected(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The scores; and the correction that they include, if any."""
         scores = self.start + change
+        correction = self._loss.correction(self._y, self._weights, scores) if self._corrects else None
+        return scores if correction is None else scores + correction, correction
+
+    def _terms(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        scores = self.corrected(change)[0]
         parts = [terms(scores[rows] if self._loss.n_outputs > 1 else scores[rows, 0]) for rows, terms in self._parts]
         if len(parts) == 1:
             return parts[0]
