@@ -101,8 +101,8 @@ class AdaBoostRegressor(RegressorMixin, PredictsNumbers, BaseAdaBoost):
         self._take_boosted(fit_r2(task, self.params_["learning_rate"], self.loss, bool(self.bootstrap)))
 
     def _scores(self, X: Any) -> np.ndarray:
-        return weighted_medians(self._fitted(), self.estimator_weights_, self.apply(X).T)
+        return weighted_medians(self._fitted(), self.estimator_weights_, self.apply(X).T)[:, None]
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
         model, votes, leaves = self._fitted(), self.estimator_weights_, self.apply(X).T
-        return (weighted_medians(model, votes[:count], leaves) for count in range(1, len(votes) + 1))
+        return (weighted_medians(model, votes[:count], leaves)[:, None] for count in range(1, len(votes) + 1))

@@ -42,7 +42,9 @@ class BaseForest(FamilyEstimator):
     def _train(self, task: Task, given: Given) -> None:
         bag = self._make_bag(len(task.y))
         model = grow_forest(task, bag, hard_votes=self.params_.get("voting") == "hard")
-        self._take(model, {}, self._score_out_of_bag(model, task, bag, given) if self.oob_score else {})
+        self._take(model, {}, {})
+        if self.oob_score:  # which reads scores as the fitted estimator does
+            self._extras = self._score_out_of_bag(model, task, bag, given)
 
     def _make_bag(self, n_rows: int) -> Bag:
         share = self.params_["max_samples"]
