@@ -64,6 +64,7 @@ FORMS = {
     "utf-16 without a mark": lambda: CLEAN.encode("utf-16-be"),
     "windows-1252": lambda: CLEAN.encode("cp1252"),
     "separate accents": lambda: unicodedata.normalize("NFD", CLEAN),
+    "no-break spaces": lambda: CLEAN.replace(" ", "\u00a0"),
     "old line ends": lambda: as_csv(ROWS, line_end="\r"),
     "mixed line ends": lambda: CLEAN.replace("\n", "\r\n", 30),
     "title": lambda: f'price,,,,,,,,\n"Made on\nMonday",2024\n\n{CLEAN}',

@@ -93,6 +93,10 @@ def predict(
     reasons: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Add the N columns that moved each prediction most.")
     ] = None,
+    at: Annotated[
+        list[float] | None,
+        typer.Option(metavar="TIME", min=0, help="For survival: add the chance of no event by then. Repeatable."),
+    ] = None,
     format: Annotated[Format | None, typer.Option(help="By default, the suffix of FILE decides, or else CSV.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
     threads: Threads = None,
@@ -105,7 +109,9 @@ def predict(
     from stagewise.cli import predicting, writing
 
     destination = writing.Destination.of(output, format, as_json)
-    predicting.predict(model, data, destination, predicting.Extras(keep, keep_all, interval, reasons), choices, threads)
+    predicting.predict(
+        model, data, destination, predicting.Extras(keep, keep_all, interval, reasons, at or ()), choices, threads
+    )
 
 
 @app.command()
@@ -118,6 +124,7 @@ def evaluate(
         str | None, typer.Option("--target", "-t", metavar="COL", help="By default, that of fit.")
     ] = None,
     weight: Annotated[str | None, typer.Option(metavar="COL", help="By default, that of fit, if DATA has it.")] = None,
+    event: Annotated[str | None, typer.Option(metavar="COL", help="For survival. By default, that of fit.")] = None,
     report: Report = None,
     as_json: AsJson = False,
     threads: Threads = None,
@@ -126,7 +133,7 @@ def evaluate(
     """Score a model on rows whose outcome is known."""
     from stagewise.cli import evaluating
 
-    evaluating.evaluate(model, data, target, weight, report, choices, threads, as_json)
+    evaluating.evaluate(model, data, target, weight, event, report, choices, threads, as_json)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stagewise.cli import display, held_out, models
+from stagewise.cli import display, models
 from stagewise.cli.describing import describe_scores
 from stagewise.cli.labelled import read_labelled
 from stagewise.cli.problems import DataProblem, UsageProblem, counted, refusals_as, say
@@ -12,6 +12,7 @@ from stagewise.cli.reading.files import expand
 from stagewise.cli.reading.following import wanted_names, with_memory
 from stagewise.cli.reading.habits import Memory
 from stagewise.cli.reading.source import Desk
+from stagewise.cli.scores import score
 from stagewise.cli.writing import check_outputs
 from stagewise.report.rows import HELD_OUT, UNKNOWN, find_origin
 
@@ -21,6 +22,7 @@ def evaluate(
     files: Sequence[str],
     target: str | None,
     weight: str | None,
+    event: str | None,
     report: str | None,
     choices: Choices,
     threads: int | None,
@@ -32,6 +34,13 @@ def evaluate(
     memory = Memory.of(model)
     if not (target := target or memory.target):
         raise UsageProblem("This model was fitted in Python, and does not know its target's name. Give --target.")
+    task, loss = models.task_of(model), model._fitted().loss
+    if (task == models.SURVIVAL) != bool(event := event or memory.event):
+        raise UsageProblem("--event names the column of events for a model of survival, and is for no other.")
+    if loss.n_targets > 1 and task in (models.REGRESSION, models.CLASSIFICATION):
+        raise UsageProblem("This model has several targets, and evaluate takes one. Use its method score in Python.")
+    if report:
+        models.require_reportable(task, loss)
     with Desk(with_memory(choices, memory), threads) as desk:
         data = Data(paths, [*wanted_names(model), target], desk)
         data.position(target, "--target")
@@ -39,16 +48,16 @@ def evaluate(
             data.position(weight, "--weight")
         elif memory.weight and data.sources[0].header.matches(memory.weight):
             weight = memory.weight
-        rows = read_labelled(model, data, target, weight)
+        rows = read_labelled(model, data, target, weight, event)
     with refusals_as(DataProblem, data.name):
-        scores = describe_scores(held_out.score(model, rows))
+        scores = describe_scores(score(model, rows))
         origin = find_origin(model, model.schema_.read(rows.X), slice(None))
     if origin.kind not in (HELD_OUT, UNKNOWN):
         say(f"Warning: {origin.headline} Only new rows show how well the model will do.")
     if report:
         models.write_report(model, rows, target, report)
     if as_json:
-        summary = {"task": models.task_of(model), "target": target, "weight": weight, "rows": len(rows.y)}
+        summary = {"task": task, "target": target, "weight": weight, "rows": len(rows.y)}
         display.print_json(summary | {"origin": origin.kind, "scores": scores, "report": report})
     else:
         weighting = f", weighted by {weight!r}" * bool(weight)

@@ -103,7 +103,8 @@ def _show_importance(model: Any, X: Any, as_json: bool) -> None:
 def _show_row(model: Any, X: Any, as_json: bool) -> None:
     explanation, prediction = model.explain(X), model.predict(X)[0]
     outputs, values, bases = _by_output(explanation)
-    at = outputs.index(str(prediction)) if str(prediction) in outputs else len(outputs) // 2
+    at = outputs.index(str(prediction)) if str(prediction) in outputs else models.leading_output(model)
+    prediction = prediction[at] if np.ndim(prediction) else prediction
     effects, base, cells = values[0, :, at], float(bases[0, at]), explanation.display_data[0]
     unit = f"{score_name(model)} of {outputs[at]!r}" if outputs[at] else _unit(model)
     order = np.argsort(-np.abs(effects), kind="stable")

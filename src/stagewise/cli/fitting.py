@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from stagewise.cli import display, models, settings
 from stagewise.cli.describing import describe_learned, describe_scores, top_columns
-from stagewise.cli.labelled import Rows, as_array, keep_rows, read_labelled, refuse_rows
+from stagewise.cli.labelled import Rows, as_array, keep_rows, read_labelled, refuse_rows, with_events
 from stagewise.cli.options import Recipe
 from stagewise.cli.problems import DataProblem, UsageProblem, counted, listed, option, refusals_as, say
 from stagewise.cli.reading.choices import Choices
 from stagewise.cli.reading.data import Data
 from stagewise.cli.reading.files import expand
 from stagewise.cli.reading.habits import Memory
-from stagewise.cli.reading.kinds import CATEGORY, NUMBER
+from stagewise.cli.reading.kinds import BOOLEAN, CATEGORY, NUMBER
 from stagewise.cli.reading.learning import Cells, Learned, forgiven_kinds, usable_names
 from stagewise.cli.reading.source import Desk
 from stagewise.cli.tasks import Task, find_task
@@ -57,20 +57,25 @@ def fit(
     models.check_report(report)
     check_outputs([output, report], paths + test_paths)
     given = settings.gather(recipe, threads)
+    implied = settings.implied_task(recipe, given)
+    if implied and implied[0] == models.SURVIVAL and recipe.event is None:
+        raise UsageProblem("Survival needs --event: the column that tells an event from a censored time.")
     with Desk(choices, threads) as desk:
         with ThreadPoolExecutor(1) as importer:  # DuckDB reads without the GIL, so the library loads meanwhile
             importer.submit(import_module, "stagewise.estimators.saving")
-            training = _read(Data(paths, [target], desk), target, recipe, given)
+            training = _read(Data(paths, [target], desk), target, recipe, given, implied)
         task, rows, roles = training.task, training.rows, training.roles
         given |= {f"{role}_column": name for role, name in roles.items() if f"{role}_column" in given}
         model = settings.build(recipe.method, task.name, given)
+        if report:
+            models.require_reportable(task.name, settings.loss_of(model))
         say(f"Task: {task.name}, {task.reason}." + " --task overrides." * (recipe.task is None))
         say(f"Fitting {counted(len(rows.y), 'row')} of {counted(rows.X.num_columns, 'column')}.")
         habits = {each.name: each.habit for each in training.columns}
         memory = Memory(
             roles["target"], roles.get("weight", ""), choices.missing or [], choices.not_missing or [], habits
         )
-        start = time.perf_counter()
+        memory.event, start = roles.get("event", ""), time.perf_counter()
         with refusals_as(DataProblem, f"The fit of {roles['target']!r} failed"):
             estimate, shown_rows = _fit_and_score(model, rows, recipe.holdout, test_paths, memory, desk)
     memory.held_out = {"scores": describe_scores(estimate.scores), "rows": estimate.n_rows, "origin": estimate.origin}
@@ -98,9 +103,9 @@ def fit(
     (display.print_json if as_json else _print_summary)(summary)
 
 
-def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any]) -> Training:
+def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any], implied: tuple[str, str] | None) -> Training:
     header = data.sources[0].names
-    named = {"target": target, "weight": recipe.weight}
+    named = {"target": target, "weight": recipe.weight, "event": recipe.event}
     named |= {name.removesuffix("_column"): column for name, column in given.items() if name.endswith("_column")}
     roles = {role: header[data.position(name, f"--{role}")] for role, name in named.items() if name is not None}
     ignored = data.positions(recipe.ignore, "--ignore")
@@ -113,14 +118,16 @@ def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any]) -> Tra
     if both := labels & forgiven_kinds(data).keys():
         raise UsageProblem(f"{listed(both)} cannot be read both as labels and by --number or --date.")
     names = usable_names(data, ignored)
-    apart = [roles["target"], *({roles.get("weight")} - {name for role, name in roles.items() if role != "weight"})]
+    inside = {name for role, name in roles.items() if f"{role}_column" in given}  # these travel in X
+    apart = [name for name in roles.values() if name not in inside]
     if not (features := [name for name in names if name not in apart]):
-        raise DataProblem(f"{data.name} has no column to learn from, besides {listed(filter(None, apart))}.")
-    cells = Cells(data, names, labels | {roles["target"]} if recipe.task == settings.CLASSIFICATION else labels)
-    task = find_task(cells, roles["target"], recipe.task, roles["target"] in labels, given)
+        raise DataProblem(f"{data.name} has no column to learn from, besides {listed(apart)}.")
+    cells = Cells(data, names, labels | {roles["target"]} if recipe.task == models.CLASSIFICATION else labels)
+    task = find_task(cells, roles["target"], implied, roles["target"] in labels)
     numbers, columns = {roles.get(role) for role in ("weight", "offset", "exposure")}, {}
     for name in names:
         kind = CATEGORY if name in labels else NUMBER if name in numbers else None
+        kind = BOOLEAN if name == roles.get("event") else kind
         columns[name] = task.target if name == roles["target"] else cells.read(name, kind or cells.kind(name))
         cells.release(name)
     weights = columns[roles["weight"]].values if "weight" in roles else None
@@ -136,8 +143,10 @@ def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any]) -> Tra
         return values if is_kept.all() else values.filter(is_kept)
 
     X = pa.table([kept(columns[name].values) for name in features], names=features)
-    rows = Rows(X, as_array(kept(task.target.values)), None if weights is None else kept(weights).to_numpy())
-    if task.name == settings.CLASSIFICATION and (rows.y == rows.y[0]).all():
+    y = as_array(kept(task.target.values))
+    y = with_events(y, kept(columns[roles["event"]].values)) if "event" in roles else y
+    rows = Rows(X, y, None if weights is None else kept(weights).to_numpy())
+    if task.name == models.CLASSIFICATION and (rows.y == rows.y[0]).all():
         raise DataProblem(
             f"{data.name}: the target {roles['target']!r} is always {listed(rows.y[:1])}. It takes two classes."
         )
@@ -159,7 +168,7 @@ def _fit_and_score(
     model: Any, rows: Rows, holds_out: bool, test_paths: Sequence[str], memory: Memory, desk: Desk
 ) -> tuple["Estimate", Rows]:
     """The held-out scores, and the rows for a report."""
-    from stagewise.cli import held_out
+    from stagewise.cli import held_out, scores
 
     test, origin, start = None, "", time.perf_counter()
     if holds_out:
@@ -177,10 +186,10 @@ def _fit_and_score(
     if data:
         memory.attach(model)
         weight = memory.weight if data.sources[0].header.matches(memory.weight) else None
-        test, origin = read_labelled(model, data, memory.target, weight), f"of {data.name}"
+        test, origin = read_labelled(model, data, memory.target, weight, memory.event), f"of {data.name}"
     assert test
     test = held_out.of_known_classes(model, test) if holds_out else test
-    estimate = held_out.Estimate(held_out.score(model, test), f"{counted(len(test.y), 'row')} {origin}", len(test.y))
+    estimate = held_out.Estimate(scores.score(model, test), f"{counted(len(test.y), 'row')} {origin}", len(test.y))
     held_out.learn_intervals(model, test)
     return estimate, test
 

@@ -1,6 +1,5 @@
 """Fitting, and scores on rows that were held out. A score on training rows is never given in their place."""
 
-import copy
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,9 +9,10 @@ from sklearn.base import clone, is_classifier
 
 from stagewise.boosting.folds import Split, grouped_splits, later_split, shuffle, shuffled_splits
 from stagewise.cli.labelled import Rows, as_array
+from stagewise.cli.models import RANKING, REGRESSION, has_one_prediction, task_of
 from stagewise.cli.problems import counted
-from stagewise.explain.outcome import outcome_of
-from stagewise.report.scores import Score, fit_estimate, measure
+from stagewise.cli.scores import score, with_scores
+from stagewise.report.scores import Score, fit_estimate
 
 _FOLDS, _FEWEST_HELD_OUT = 5, 2
 _MOST_ROWS_TO_REFIT = 50_000
@@ -22,10 +22,6 @@ class Estimate(NamedTuple):
     scores: list[Score]
     origin: str  # which rows they are from; or why there are none
     n_rows: int | None = None
-
-
-def score(model: Any, rows: Rows) -> list[Score]:
-    return measure(model, rows.X, outcome_of(model, *rows))
 
 
 def fit_and_listen(estimator: Any, rows: Rows) -> Estimate | None:
@@ -42,12 +38,15 @@ def fit_and_listen(estimator: Any, rows: Rows) -> Estimate | None:
     finally:
         estimator.__class__ = own
     if heard and heard[0][1] == len(rows.y):  # else class weights of 0 have renumbered the rows
-        held_out, stand_in = heard[0][0], copy.copy(estimator)
+        held_out = heard[0][0]
         taken = rows.take(held_out.rows)
-        stand_in._known_scores = taken.X, np.ascontiguousarray(held_out.scores)
+        stand_in = with_scores(estimator, taken.X, held_out.scores)
         origin = f"{counted(len(taken.y), 'row')} that the fit held out (they also guided it, so expect a little less)"
         return Estimate(score(stand_in, taken), origin, len(taken.y))
-    if (estimate := fit_estimate(estimator, estimator._truth(*rows))) and not estimate.is_doubted:
+    if not has_one_prediction(task_of(estimator), estimator._fitted().loss):
+        return None
+    was_scored = getattr(estimator, "oob_score_", getattr(estimator, "validation_score_", None)) is not None
+    if was_scored and (estimate := fit_estimate(estimator, estimator._truth(*rows))) and not estimate.is_doubted:
         return Estimate([estimate], "the rows that the fit held out")
     return None
 
@@ -77,11 +76,21 @@ def of_known_classes(model: Any, rows: Rows) -> Rows:
     return rows.take(np.flatnonzero(np.isin(rows.y, model.classes_))) if is_classifier(model) else rows
 
 
+def _sample(estimator: Any, rows: Rows) -> np.ndarray:
+    """A ranker's queries stay whole."""
+    if task_of(estimator) != RANKING:
+        return np.sort(shuffle(len(rows.y), _seed(estimator))[:_MOST_ROWS_TO_REFIT])
+    queries = np.unique(as_array(rows.X[estimator.group_column]), return_inverse=True)[1]
+    n_queries = int(queries.max()) + 1
+    n_taken = max(n_queries * _MOST_ROWS_TO_REFIT // len(rows.y), _FOLDS)
+    return np.flatnonzero(shuffle(n_queries, _seed(estimator))[queries] < n_taken)
+
+
 def fit_again(estimator: Any, rows: Rows, seconds_spent: float) -> Estimate:
     """For a model that has learned from every row: the scores of a second one like it, which has not."""
     twin, limit = clone(estimator), getattr(estimator, "time_limit", None)
     if is_sampled := len(rows.y) > _MOST_ROWS_TO_REFIT:
-        rows = rows.take(np.sort(shuffle(len(rows.y), _seed(estimator))[:_MOST_ROWS_TO_REFIT]))
+        rows = rows.take(_sample(estimator, rows))
     if limit is not None:
         if seconds_spent > limit / 2:
             return Estimate([], "the time limit left no room to fit again without some rows")
@@ -101,6 +110,6 @@ def fit_again(estimator: Any, rows: Rows, seconds_spent: float) -> Estimate:
 
 def learn_intervals(model: Any, rows: Rows) -> None:
     """Only the automatic recipe learns them by itself. No prediction changes."""
-    if not is_classifier(model) and hasattr(model, "calibrate") and model._fitted().calibration is None:
+    if task_of(model) == REGRESSION and hasattr(model, "calibrate") and model._fitted().calibration is None:
         with suppress(ValueError):  # too few rows, or several outputs; `predict --interval` then says so
             model.calibrate(rows.X, rows.y)

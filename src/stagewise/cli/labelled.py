@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stagewise.cli.problems import DataProblem, counted, listed
 from stagewise.cli.reading.data import Data
 from stagewise.cli.reading.following import Expected, Follower
-from stagewise.cli.reading.kinds import CATEGORY, NUMBER
+from stagewise.cli.reading.kinds import BOOLEAN, CATEGORY, NUMBER
 from stagewise.cli.reading.learning import joined
 
 
@@ -31,6 +31,13 @@ def as_array(values: Any) -> np.ndarray:
     labels = coded.dictionary.to_pylist()
     # The library sorts fixed-width text far faster than objects, but one long label would widen every row.
     return np.array(labels, str if max(map(len, labels)) <= 16 else object)[coded.indices.to_numpy()]
+
+
+def with_events(times: np.ndarray, events: Any) -> np.ndarray:
+    """The y of survival."""
+    y = np.empty(len(times), [("event", bool), ("time", np.float64)])
+    y["event"], y["time"] = events.to_numpy(), times
+    return y
 
 
 def keep_rows(target: Any, weights: Any, names: tuple[str, str], data: Data, place: Callable[[int], str]) -> np.ndarray:
@@ -60,10 +67,11 @@ def refuse_rows(is_bad: np.ndarray, name: str, rule: str, place: Callable[[int],
         raise DataProblem(f"{place(int(is_bad.argmax()))}, column {name!r}: {rule}.{others}")
 
 
-def read_labelled(model: Any, data: Data, target: str, weight: str | None) -> Rows:
+def read_labelled(model: Any, data: Data, target: str, weight: str | None, event: str = "") -> Rows:
     classes = getattr(model, "classes_", np.empty(0))
     has_words = classes.dtype.kind not in "biuf"
     extras = [Expected(target, CATEGORY, list(map(str, classes))) if has_words else Expected(target, NUMBER)]
+    extras += [Expected(event, BOOLEAN)] * bool(event)
     follower = Follower(model, data, extras + [Expected(weight, NUMBER)] * bool(weight))
     if not (batches := list(follower.batches(whole=True))):
         raise DataProblem(f"{data.name} has a header, but no rows.")
@@ -74,8 +82,12 @@ def read_labelled(model: Any, data: Data, target: str, weight: str | None) -> Ro
         return f"{batch.source.name}, {batch.source.place(batch.first_row + row - int(starts[number]))}"
 
     values, *weights = map(joined, zip(*(batch.extras for batch in batches), strict=True))
+    events = weights.pop(0) if event else None
     is_kept = keep_rows(values, weights[0] if weights else None, (target, weight or ""), data, place)
     y = as_array(values.filter(is_kept))
+    if events is not None:
+        refuse_rows(np.asarray(events.is_null()) & is_kept, event, "the event needs a value in every row", place)
+        y = with_events(y, events.filter(is_kept))
     if len(classes):
         is_new = np.zeros(len(is_kept), bool)
         is_new[is_kept] = ~np.isin(y, classes.astype(str) if has_words else classes)

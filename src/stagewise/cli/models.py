@@ -9,6 +9,7 @@ from stagewise.cli.problems import DataProblem, ModelProblem, UsageProblem, refu
 from stagewise.cli.reading.files import describe_absence
 from stagewise.cli.writing import check_outputs, failing_to_write
 
+REGRESSION, CLASSIFICATION, RANKING, SURVIVAL = "regression", "classification", "ranking", "survival"
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".gz")
 _EXPORTS = {".onnx": "ONNX", ".txt": "LightGBM"}
 
@@ -28,7 +29,24 @@ def load(path: str, threads: int | None = None) -> Any:
 
 
 def task_of(model: Any) -> str:
-    return "classification" if hasattr(model, "classes_") else "regression"
+    usual = CLASSIFICATION if hasattr(model, "predict_proba") else REGRESSION
+    return {"GBMRanker": RANKING, "GBMSurvival": SURVIVAL}.get(type(model).__name__, usual)
+
+
+def has_one_prediction(task: str, loss: Any) -> bool:
+    """Whether it is one class or one number, which can be set beside the target."""
+    return loss.n_targets == 1 if task == CLASSIFICATION else task == REGRESSION and loss.n_outputs == 1
+
+
+def leading_output(model: Any) -> int:
+    """Of a regressor with several: the quantile nearest the median, or else the first."""
+    levels = getattr(model._fitted().loss, "levels", [0.5])
+    return min(range(len(levels)), key=lambda at: abs(levels[at] - 0.5))
+
+
+def require_reportable(task: str, loss: Any) -> None:
+    if not has_one_prediction(task, loss):
+        raise UsageProblem("--report is for a model that predicts one class or one number for each row.")
 
 
 def check_report(path: str | None) -> None:

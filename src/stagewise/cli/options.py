@@ -16,6 +16,7 @@ ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that fit
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="The most threads to use. By default, all CPUs.")]
 Keep = Annotated[list[str] | None, typer.Option(metavar="COL", help="Copy this column, such as an id. Repeatable.")]
+Task = Literal["regression", "classification", "ranking", "survival"]
 Method = Literal["gbm", "forest", "adaboost", "deepboost"]
 Report = Annotated[str | None, typer.Option(metavar="PAGE", help="Also write a report, as one HTML page.")]
 Format = Literal["csv", "tsv", "jsonl", "parquet"]
@@ -25,16 +26,19 @@ Format = Literal["csv", "tsv", "jsonl", "parquet"]
 class Recipe:
     """What `fit` is asked to learn, and how."""
 
-    task: Literal["regression", "classification"] | None = declared(None, "By default, the target's values decide.")
+    task: Task | None = declared(None, "By default, the target's values decide.")
     ignore: list[str] | None = declared(None, "Leave out this column, such as an id. Repeatable.", "COL")
     categorical: list[str] | None = declared(None, "Read this column as labels. Repeatable.", "COL")
     weight: str | None = declared(None, "The column of each row's weight.", "COL")
+    event: str | None = declared(None, "For survival: true where the target's time ended in the event.", "COL")
     offset: str | None = declared(None, "A column that is added to each row's raw score.", "COL", "--offset-column")
     exposure: str | None = declared(None, "A column that multiplies each prediction.", "COL", "--exposure-column")
-    group: str | None = declared(None, "A column whose groups are held out whole.", "COL", "--group-column")
+    group: str | None = declared(
+        None, "A column whose groups are held out whole, such as queries.", "COL", "--group-column"
+    )
     time: str | None = declared(None, "A column by which the latest rows are held out.", "COL", "--time-column")
     method: Method = declared("gbm", "The kind of model.")
-    loss: str | None = declared(None, "What to minimise: a name, or a loss with settings.", "LOSS")
+    loss: str | None = declared(None, "What to minimise, such as poisson or 'Quantile([0.1, 0.9])'.", "LOSS")
     rounds: int | None = declared(None, "One model of so many rounds, and no automatic recipe.", "N", "--n-estimators")
     time_limit: float | None = declared(None, "End the fit after this long, with the best model so far.", "SECONDS")
     seed: int | None = declared(None, "For the random choices. The default is 0.", "N")

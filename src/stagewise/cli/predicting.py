@@ -25,6 +25,7 @@ class Extras(NamedTuple):
     keep_all: bool = False
     interval: float | None = None
     n_reasons: int | None = None
+    times: Sequence[float] = ()
 
 
 def predict(
@@ -35,6 +36,8 @@ def predict(
     model = models.load(path, threads)
     if extras.interval is not None:
         _require_intervals(model)
+    if extras.times and models.task_of(model) != models.SURVIVAL:
+        raise UsageProblem("--at is for a model of survival.")
     stream(model, path, files, destination, extras, choices, lambda X: _predict(model, X, extras))
 
 
@@ -98,10 +101,11 @@ def _distinct(names: Sequence[str]) -> list[str]:
 def _require_offsets(model: Any, batch: Batch) -> None:
     for role, position in model.schema_.roles:
         if role in ("offset", "exposure"):
+            values = batch.columns[position].to_numpy()
             refuse_rows(
-                ~np.isfinite(batch.columns[position].to_numpy()),
+                ~np.isfinite(values) | (values <= 0) & (role == "exposure"),
                 str(model.schema_[position].name),
-                f"the {role} column needs a value in every row",
+                f"the {role} column needs a value{' above 0' * (role == 'exposure')} in every row",
                 lambda row: f"{batch.source.name}, {batch.source.place(batch.first_row + row)}",
             )
 
@@ -109,7 +113,11 @@ def _require_offsets(model: Any, batch: Batch) -> None:
 def _require_intervals(model: Any) -> None:
     if hasattr(model, "classes_"):
         raise UsageProblem("--interval is for a model that predicts a number. This one gives each class's probability.")
-    if not hasattr(model, "predict_interval") or len(model._fitted().init) > 1:
+    if _has_distribution(model):
+        return
+    if not hasattr(model, "predict_interval") or not models.has_one_prediction(
+        models.task_of(model), model._fitted().loss
+    ):
         raise UsageProblem("--interval needs a model of --method gbm that predicts one number for each row.")
     if model._fitted().calibration is None:
         raise UsageProblem(
@@ -118,31 +126,50 @@ def _require_intervals(model: Any) -> None:
         )
 
 
+def _has_distribution(model: Any) -> bool:
+    return models.task_of(model) == models.REGRESSION and hasattr(model._fitted().loss, "distribution")
+
+
 def _predict(model: Any, X: Any, extras: Extras) -> dict[str, Any]:
     results: dict[str, Any]
+    outputs, loss = models.leading_output(model), model._fitted().loss
     if hasattr(model, "classes_"):
         probabilities = model.predict_proba(X)
         outputs, classes = probabilities.argmax(axis=1), pa.array(model.classes_.tolist())
-        results = {"prediction": pa.DictionaryArray.from_arrays(outputs.astype(np.int32), classes)}
+        if loss.n_targets > 1:
+            results = {
+                f"prediction_{label}": own for label, own in zip(model.classes_, model.predict(X).T, strict=True)
+            }
+        else:
+            results = {"prediction": pa.DictionaryArray.from_arrays(np.int32(outputs), classes)}
         results |= {f"probability_{label}": own for label, own in zip(model.classes_, probabilities.T, strict=True)}
+    elif _has_distribution(model):
+        distribution = model.predict_distribution(X)
+        results = {"prediction": distribution.mean(), "standard_deviation": distribution.std()}
+    elif (predictions := model.predict(X)).ndim > 1:
+        names = getattr(loss, "levels", range(predictions.shape[1]))
+        results = {f"prediction_{name}": own for name, own in zip(names, predictions.T, strict=True)}
     else:
-        predictions, outputs = model.predict(X), None
         results = {"prediction": predictions}
-    if extras.interval is not None:
-        results["lower"], results["upper"] = model.predict_interval(X, extras.interval).T
+    if (share := extras.interval) is not None:
+        bounds = distribution.interval(share) if _has_distribution(model) else model.predict_interval(X, share).T
+        results["lower"], results["upper"] = bounds
+    if extras.times:
+        chances = model.predict_survival_function(X, extras.times).T
+        results |= {f"survival_{time:.12g}": own for time, own in zip(extras.times, chances, strict=True)}
     if extras.n_reasons:
         with refusals_as(UsageProblem, "--reasons"):
             results |= _reasons(model.explain(X), outputs, extras.n_reasons)
     return results
 
 
-def _reasons(explanation: Any, outputs: np.ndarray | None, n_reasons: int) -> dict[str, Any]:
+def _reasons(explanation: Any, outputs: np.ndarray | int, n_reasons: int) -> dict[str, Any]:
     """The largest SHAP values of each row; if each class has its own, those of the predicted one."""
     from stagewise.explain.cells import as_text
 
     values, rows = explanation.values, np.arange(len(explanation))
     if values.ndim == 3:
-        values = values.mean(axis=2) if outputs is None else values[rows, :, outputs]
+        values = values[rows, :, outputs]
     order, names = np.argsort(-np.abs(values), axis=1, kind="stable"), pa.array(explanation.feature_names, pa.string())
     results = {}
     for rank, terms in enumerate(order.T[:n_reasons], 1):

@@ -9,12 +9,12 @@ from typing import Any
 
 import stagewise
 from stagewise.cli import display
+from stagewise.cli.models import CLASSIFICATION, RANKING, REGRESSION, SURVIVAL
 from stagewise.cli.options import Recipe
 from stagewise.cli.problems import UsageProblem, listed, refusals_as
 
-REGRESSION, CLASSIFICATION = "regression", "classification"
 _PREFIXES = {"gbm": "GBM", "forest": "Forest", "adaboost": "AdaBoost", "deepboost": "DeepBoost"}
-_SUFFIXES = {REGRESSION: "Regressor", CLASSIFICATION: "Classifier"}
+_SUFFIXES = {REGRESSION: "Regressor", CLASSIFICATION: "Classifier", RANKING: "Ranker", SURVIVAL: "Survival"}
 _PARAMETERS = {
     "loss": "loss",
     "rounds": "n_estimators",
@@ -43,6 +43,34 @@ def gather(recipe: Recipe, threads: int | None) -> dict[str, Any]:
     return given
 
 
+def implied_task(recipe: Recipe, given: dict[str, Any]) -> tuple[str, str] | None:
+    """The task and the reason, if the options leave the target no say."""
+    if recipe.event is not None and recipe.task not in (None, SURVIVAL):
+        raise UsageProblem(f"--event is for survival, not {recipe.task}.")
+    if recipe.task:
+        return recipe.task, "as --task says"
+    if recipe.event is not None:
+        return SURVIVAL, "since there is an --event"
+    loss = str(given.get("loss", "auto")).partition("(")[0].lower().replace("_", "")
+    if recipe.method == "gbm" and loss not in ("auto", "logloss"):  # log loss also fits shares
+        from stagewise.losses import names
+
+        for task in _SUFFIXES:
+            if loss in (name.replace("_", "") for name in getattr(names, task.upper())):
+                return task, "which is what the loss is for"
+    return (REGRESSION, "since there is an exposure") if "exposure_column" in given else None
+
+
+def loss_of(estimator: Any) -> Any:
+    """Before the fit, and only as far as the number of outputs goes."""
+    from stagewise.losses import Loss, names
+
+    if type(estimator).__name__ != "GBMRegressor":
+        return Loss()
+    with refusals_as(UsageProblem):
+        return names.named_loss(estimator.loss, names.REGRESSION, "GBMRegressor")
+
+
 def _classes(method: str) -> dict[str, Any]:
     names = {task: _PREFIXES[method] + suffix for task, suffix in _SUFFIXES.items()}
     return {task: getattr(stagewise, name) for task, name in names.items() if name in stagewise.__all__}
@@ -53,6 +81,8 @@ def build(method: str, task: str, given: dict[str, Any]) -> Any:
 
     if (kind := _classes(method).get(task)) is None:
         raise UsageProblem(f"--method {method} does not do {task}.")
+    if task == RANKING and "group_column" not in given:
+        raise UsageProblem("Ranking needs --group: the column that says which query a row belongs to.")
     known = inspect.signature(kind).parameters
     for name in given.keys() - known.keys():
         near = difflib.get_close_matches(name, known, 2, 0.7)

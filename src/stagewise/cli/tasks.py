@@ -1,18 +1,18 @@
-"""Reading the target, and telling from it whether the task is regression or classification."""
+"""Reading the target, and telling from it whether the task is regression or classification, if no option has."""
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stagewise.cli.models import CLASSIFICATION, REGRESSION
 from stagewise.cli.problems import DataProblem, UsageProblem, listed
 from stagewise.cli.reading.kinds import BOOLEAN, CATEGORY, EMPTY, NUMBER
 from stagewise.cli.reading.learning import Cells, Learned
 from stagewise.cli.reading.words import truth_of
-from stagewise.cli.settings import CLASSIFICATION, REGRESSION
 
 _MOST_NUMBERED_CLASSES, _ROWS_A_CLASS, _MANY_LABELS = 10, 5, 50
 
@@ -23,27 +23,30 @@ class Task(NamedTuple):
     target: Learned
 
 
-def find_task(cells: Cells, name: str, chosen: str | None, is_labels: bool, given: dict[str, Any]) -> Task:
+def find_task(cells: Cells, name: str, implied: tuple[str, str] | None, is_labels: bool) -> Task:
     """`is_labels` if the user has said so."""
+    task = _from_values(cells, name, implied[0] if implied else None, is_labels)
+    return Task(*implied, task.target) if implied else task
+
+
+def _from_values(cells: Cells, name: str, chosen: str | None, is_labels: bool) -> Task:
     kind = CATEGORY if is_labels else cells.kind(name)
     if kind not in (NUMBER, CATEGORY, BOOLEAN, EMPTY) and chosen != CLASSIFICATION:
         raise DataProblem(
             f"The target {name!r} is a {kind} column. Turn it into a number, such as a count of days, "
             "or add --task classification to take each value as a class."
         )
-    if chosen == REGRESSION:
+    if chosen and chosen != CLASSIFICATION:
         if is_labels:
-            raise UsageProblem("--categorical names the target, which --task regression needs as numbers.")
-        return Task(REGRESSION, "as --task says", cells.read(name, kind if kind == BOOLEAN else NUMBER))
+            raise UsageProblem(f"--categorical names the target, which {chosen} needs as numbers.")
+        return Task(chosen, "", cells.read(name, kind if kind == BOOLEAN else NUMBER))
     if kind in (NUMBER, EMPTY):
-        task = _of_numbers(cells.read(name, kind), chosen, given)
+        task = _of_numbers(cells.read(name, kind), chosen)
         if task:
             return task
     target = cells.read(name, CATEGORY)
     if kind == BOOLEAN:
-        return Task(
-            CLASSIFICATION, "as --task says" if chosen else f"since {name!r} is true or false", _as_two_words(target)
-        )
+        return Task(CLASSIFICATION, f"since {name!r} is true or false", _as_two_words(target))
     labels = target.values.unique().drop_null()
     if not chosen and len(labels) > max(_MANY_LABELS, len(target.values) // 2):
         raise DataProblem(
@@ -51,26 +54,15 @@ def find_task(cells: Cells, name: str, chosen: str | None, is_labels: bool, give
             f"{listed(labels[:3].to_pylist())}. "
             "If they are classes, add --task classification; if numbers, --task regression."
         )
-    return Task(CLASSIFICATION, "as --task says" if chosen else f"since {name!r} holds labels", target)
+    return Task(CLASSIFICATION, f"since {name!r} holds labels", target)
 
 
-def _of_numbers(target: Learned, chosen: str | None, given: dict[str, Any]) -> Task | None:
+def _of_numbers(target: Learned, chosen: str | None) -> Task | None:
     """None for classes that must be read as labels, because they are fractions."""
     values = target.values.drop_null().to_numpy()
     values, name = values[values == values], target.name
-    if not chosen:
-        if given.get("loss", "auto").lower().replace("_", "") not in (
-            "auto",
-            "logloss",
-            "logloss()",
-            "exponential",
-            "logistic",
-        ):
-            return Task(REGRESSION, "which is what the loss is for", target)
-        if "exposure_column" in given:
-            return Task(REGRESSION, "since there is an exposure", target)
-        if len(np.unique(values[:1000])) > _MOST_NUMBERED_CLASSES:
-            return Task(REGRESSION, f"since {name!r} holds many different numbers", target)
+    if not chosen and len(np.unique(values[:1000])) > _MOST_NUMBERED_CLASSES:
+        return Task(REGRESSION, f"since {name!r} holds many different numbers", target)
     distinct = np.unique(values)
     are_whole = bool(np.isfinite(distinct).all() and (distinct % 1 == 0).all() and (abs(distinct) < 2**63).all())
     are_few = len(distinct) == 2 or 2 < len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) // _ROWS_A_CLASS)
@@ -79,7 +71,7 @@ def _of_numbers(target: Learned, chosen: str | None, given: dict[str, Any]) -> T
     if not are_whole:
         return None
     whole = pc.if_else(target.values.is_null(nan_is_null=True), None, target.values).cast(pa.int64())
-    reason = "as --task says" if chosen else f"since {name!r} holds only {len(distinct)} whole numbers"
+    reason = f"since {name!r} holds only {len(distinct)} whole numbers"
     return Task(CLASSIFICATION, reason, replace(target, values=whole))
 
 

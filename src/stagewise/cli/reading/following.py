@@ -26,6 +26,7 @@ class Expected(NamedTuple):
     kind: str
     labels: Sequence[str] = ()
     refuses_unseen: bool = False
+    is_group: bool = False  # which no prediction depends on
 
 
 class Batch(NamedTuple):
@@ -67,7 +68,9 @@ class Follower:
             kind = column.label_kinds[0]  # numbers or dates that the model takes as labels
         if kind == NUMBER and self._habits.get(column.name, Habit()).kind == BOOLEAN:
             kind = BOOLEAN
-        return Expected(column.name, kind, list(map(str, column.labels)), self._schema.refuses_unseen)
+        roles = [role for role, at in self._schema.roles if self._schema[at] is column]
+        is_group = roles == ["group"]
+        return Expected(column.name, kind, list(map(str, column.labels)), self._schema.refuses_unseen, is_group)
 
     @staticmethod
     def _find_kept(source: Source, name: str) -> int:
@@ -83,7 +86,7 @@ class Follower:
         absent = [
             str(each.name)
             for each, position in zip(self._expected, positions, strict=True)
-            if position is None and each.kind != EMPTY
+            if position is None and each.kind != EMPTY and not (each.is_group and not extras)
         ]
         if absent:
             others = [name for at, name in enumerate(source.names) if name and at not in positions]
@@ -125,12 +128,10 @@ class Follower:
 
     def _column(self, source: Source, position: int, expected: Expected) -> Column:
         earlier = self._habits.get(expected.name, Habit())
-        if expected.kind == CATEGORY:
+        if has_known_labels := expected.kind == CATEGORY and not expected.is_group:
             labels = KnownLabelColumn(self._data, source, position, CATEGORY, earlier)
             labels.labels, labels.refuses_unseen = expected.labels, expected.refuses_unseen
-        column = (
-            labels if expected.kind == CATEGORY else make_column(self._data, source, position, expected.kind, earlier)
-        )
+        column = labels if has_known_labels else make_column(self._data, source, position, expected.kind, earlier)
         for name, kind in self._forgiven.items():
             if source.header.matches(name) == [position]:
                 if kind != (NUMBER if expected.kind == BOOLEAN else expected.kind):

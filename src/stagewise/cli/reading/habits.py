@@ -42,6 +42,7 @@ class Memory:
     missing: list[str] = field(default_factory=list)
     not_missing: list[str] = field(default_factory=list)
     habits: dict[Any, Habit] = field(default_factory=dict)
+    event: str = ""
     held_out: dict[str, Any] = field(default_factory=dict)  # as `fit --json` gives it
 
     def attach(self, model: Any) -> None:

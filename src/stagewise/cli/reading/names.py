@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from stagewise.cli.problems import DataProblem, listed
 
+_PLAINER = str.maketrans("\r\u00a0\u202f", "\n  ")
 _PADDING = re.compile(r"^[\s\x00\ufeff\u200b]+|[\s\x00\ufeff\u200b]+$")
 
 
 def tidy(text: str) -> str:
-    """Without outer spaces, with one kind of line end, and with accents joined to their letters."""
+    """Without outer spaces, with one kind of space and line end, and with accents joined to their letters."""
     if text.isascii() and text.isprintable():
         return text.strip()
-    return unicodedata.normalize("NFC", _PADDING.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+    return unicodedata.normalize("NFC", _PADDING.sub("", text).replace("\r\n", "\n").translate(_PLAINER))
 
 
 def fold(name: str) -> str:
