@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from exported import assert_close, assert_lightgbm_agrees, open_onnx, run_onnx
-from jobs import COUNTS, JOBS, SIGNAL, X, outputs
+from jobs import AMOUNTS, COUNTS, JOBS, SIGNAL, X, outputs
 from numpy.testing import assert_allclose, assert_array_equal
 from support import assert_same_fit, mixed_table, random_weights
 
@@ -98,6 +98,8 @@ def test_validation_rows_change_nothing_and_get_the_loss_of_their_own(job):
 )
 def test_units_do_not_matter(name, options):
     job, shift = JOBS[name], 0 if name in ("poisson", "gamma", "tweedie") else 5
+    if job.y is COUNTS:  # whole numbers give splits of the very same gain, between which rounding then chooses
+        job = job._replace(y=COUNTS * AMOUNTS)
     expected = job.fit(**options).predict(X)
     for factor in 1e-9, 1e12:
         moved = job._replace(y=(job.y + shift) * factor).fit(**options).predict(X) / factor - shift
