@@ -72,6 +72,7 @@ FORMS = {
     "separator line": lambda: "sep=;\n" + as_csv(ROWS, ";"),
     "empty rows": lambda: CLEAN.replace("\n", "\n\n,,,,,,,,\n  \n", 3) + ",,,,,,,,\n",
     "footer": lambda: f"{CLEAN}Total,,,12345.5,,,,,99\n\nSource: our books\n",
+    "row of units": lambda: f"{HEADER}\n,,,m²,(EUR),-,,,$\n{BODY}",
     "joined files": lambda: as_csv(ROWS[:30]) + as_csv(ROWS[30:]),
     "delimiter after each row": lambda: f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "spaces": lambda: as_csv(
@@ -322,6 +323,14 @@ def test_duckdb_neither_installs_nor_loads_extensions():
     with source.Desk(Choices()) as desk:
         for verb in ("install", "load"):
             assert desk.query(f"SELECT current_setting('auto{verb}_known_extensions')").fetchall() == [(False,)]
+
+
+def test_ctrl_c_inside_a_query_ends_the_command_quietly(model, monkeypatch):
+    def interrupted(*_):
+        raise RuntimeError("Query interrupted")
+
+    monkeypatch.setattr(source.Desk, "query", interrupted)
+    assert predict(model, CLEAN) == (130, "", "")
 
 
 def test_huge_integers_stay_apart(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from stagewise.cli.commands import app
 from stagewise.cli.problems import Problem, say
 
-_OUT_OF_MEMORY, _INTERRUPTED = 1, 130
+_UNEXPECTED, _INTERRUPTED = 1, 130
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -19,9 +19,12 @@ def run(arguments: Sequence[str]) -> int:
     except Problem as problem:
         say(f"Error: {problem}")
         return problem.code
+    except OSError as error:
+        say(f"Error: {error}")
+        return _UNEXPECTED
     except MemoryError:
         say("Error: there is not enough memory. Use fewer rows, or leave out some columns with --ignore.")
-        return _OUT_OF_MEMORY
+        return _UNEXPECTED
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from stagewise.cli.problems import DataProblem
 from stagewise.cli.reading.grid import ROWS_TO_SEARCH, Grid, Header, Row, find_header, is_empty
-from stagewise.cli.reading.source import Desk, fetch, literal, rows_at_once
+from stagewise.cli.reading.source import Desk, fetch, literal, pass_on_interrupt, rows_at_once
 
 _DELIMITERS = ",;\t|"
 _NEVER_WRITTEN = "\x02" * 41
@@ -97,6 +97,7 @@ class Delimited(Grid):
                         n_done = n_read
                 return
             except (duckdb.Error, OSError, pa.ArrowException, _Irregular) as error:
+                pass_on_interrupt(error)
                 if "Conversion Error" not in str(error):  # Arrow's reader passes on the text, but not the class
                     break
         yield from self._batches_from(n_done, columns)
@@ -117,6 +118,7 @@ class Delimited(Grid):
         last: list[str] = next(filterfalse(is_empty, rows), [])
         return not (
             self._desk.choices.skipped
+            or self._has_units
             or self._width < 2
             or self.delimiter == " "
             or re.search(rf'{re.escape(self.delimiter)} +"', start)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from stagewise.cli.problems import DataProblem, counted, shown
 from stagewise.cli.reading.names import fold, tidy
-from stagewise.cli.reading.numbers import split_number
+from stagewise.cli.reading.numbers import is_unit, split_number
 from stagewise.cli.reading.source import Desk, Source, rows_at_once
 
 Row = tuple[int, list[str]]  # its first line, and its cells
@@ -50,6 +50,20 @@ def _count_words(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip() and not split_number(cell))
 
 
+def _are_units(head: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row has nothing but units or dashes, each of them above numbers."""
+    if len(head) < 2:
+        return False
+    filled = {position: cell.strip() for position, cell in enumerate(head[0]) if cell.strip()}
+    if set(filled.values()) == {"-"} and len(filled) == len(head[0]):  # a row of gaps
+        return False
+    return all(
+        (cell == "-" or re.fullmatch(r"[(\[]\D.*[)\]]", cell) or is_unit(cell))
+        and any(split_number(row[position]) for row in head[1:10] if position < len(row))
+        for position, cell in filled.items()
+    )
+
+
 class Grid(Source):
     """A source whose rows are lists of text. It reads slowly, and can name the line of anything amiss."""
 
@@ -64,6 +78,8 @@ class Grid(Source):
         rows = list(islice(self._rows(), header.line + max(_HEAD_CELLS // len(self.names), 20)))
         self._above = [row for row in rows if row[0] < header.line]
         self.head = [cells for at, cells in rows if at > header.line and not is_empty(cells)]
+        self._has_units = line is None and _are_units(self.head)
+        self.head = self.head[self._has_units :]
         # Some programs end every row, but not the header, with a delimiter.
         lengths = Counter(len(cells) if is_empty(cells[len(self.names) :]) else 0 for cells in self.head)
         self._width = max([len(self.names), *(length for length, _ in lengths.most_common(1))])
@@ -115,16 +131,20 @@ class Grid(Source):
 
     def _filled_rows(self, record: Callable[[str, int], None]) -> Iterator[tuple[Row, bool]]:
         """Each with whether an empty row came before it."""
-        skipped, follows_gap = self._desk.choices.skipped, False
+        skipped, follows_gap, awaits_units = self._desk.choices.skipped, False, self._has_units
         for line, cells in self._rows():
             if line <= self._header.line:
                 continue
             if skipped and any(line in span for span in skipped):
                 record("left out {} for --skip-lines", line)
+                awaits_units = False
             elif is_empty(cells) and (self._width > 1 or cells != [""]):  # a lone "" is how a gap is written
                 follows_gap = True
                 if len(cells) > 1:
                     record("left out {} with nothing in any column", line)
+            elif awaits_units:
+                record(f"left out {{}} of units (--header-line {self._header.line} keeps it)", line)
+                awaits_units = False
             elif self._repeats_header(cells):
                 record("left out {} that repeated the header", line)
             else:

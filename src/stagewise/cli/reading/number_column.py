@@ -66,7 +66,8 @@ class NumberColumn(TwoWayColumn):
                     continue
                 if given or not pc.any(pc.match_substring(texts, mark)).as_py():
                     return values
-                if has_match(texts[:1000], rf"(^-?0|[0-9]{{4}})[{mark}]|[{mark}]([0-9]{{1,2}}|[0-9]{{4,}})$"):
+                is_sure = has_match(texts[:1000], rf"(^-?0|[0-9]{{4}})[{mark}]|[{mark}]([0-9]{{1,2}}|[0-9]{{4,}})$")
+                if is_sure or (mark == POINT and self._expects_points()):
                     self.habit.decimal = mark
                     return values
                 return None
@@ -148,12 +149,8 @@ class NumberColumn(TwoWayColumn):
         if mark := self._from_column():
             return mark
         text = next(iter(doubtful))
-        had_commas = self._earlier and (self._earlier.delimiter, self._earlier.decimal) == (
-            self.source.delimiter,
-            COMMA,
-        )
-        if POINT in text and self.source.delimiter != ";" and self._from_neighbours != COMMA and not had_commas:
-            return POINT  # as any program writes it
+        if POINT in text and self._expects_points():
+            return POINT
         mark, reason = self._guess_mark(doubtful, numerals)
         if not mark:
             first, second = (f"{each:.10g}" for each in doubtful[text])
@@ -164,6 +161,12 @@ class NumberColumn(TwoWayColumn):
             )
         self._note(f"{text!r} is read as {doubtful[text][mark == COMMA]:.10g}, {reason}. --decimal overrides.")
         return mark
+
+    def _expects_points(self) -> bool:
+        """Whether 1.234 is what any program would mean by it."""
+        earlier, delimiter = self._earlier, self.source.delimiter
+        had_commas = earlier and (earlier.delimiter, earlier.decimal) == (delimiter, COMMA)
+        return delimiter != ";" and not had_commas and self._from_neighbours != COMMA
 
     def _guess_mark(self, doubtful: dict[str, Any], numerals: Sequence[Numeral | None]) -> tuple[str, str]:
         """For a column in which every mark has three digits after it."""

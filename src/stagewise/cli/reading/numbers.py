@@ -66,6 +66,10 @@ def split_number(text: str) -> Numeral | None:
     return Numeral(meaning, digits, int(exponent[1:]) if exponent else None, unit)
 
 
+def is_unit(text: str) -> bool:
+    return bool(re.fullmatch(f"{_CURRENCY}|{_UNIT}", text))
+
+
 def both_values(text: str) -> tuple[float | None, float | None]:
     """With a decimal point, and with a decimal comma."""
     return (numeral.value(POINT), numeral.value(COMMA)) if (numeral := split_number(text)) else (None, None)

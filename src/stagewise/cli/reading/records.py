@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from stagewise.cli.problems import DataProblem
 from stagewise.cli.reading.names import tidy
-from stagewise.cli.reading.source import Desk, Source, fetch, literal, rows_at_once
+from stagewise.cli.reading.source import Desk, Source, fetch, literal, pass_on_interrupt, rows_at_once
 
 
 class _Queried(Source):
@@ -36,6 +36,7 @@ class _Queried(Source):
         try:
             yield
         except (duckdb.Error, OSError, pa.ArrowException) as error:
+            pass_on_interrupt(error)
             cause = re.sub(r"^[\w ]+ Error: | ?(in )?(file )?['\"]/[^'\"]*['\"],?", "", str(error).splitlines()[0])
             raise DataProblem(f"{self.name} cannot be read as {self._format}: {cause.strip(' .')}.") from None
 

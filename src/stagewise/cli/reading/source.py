@@ -31,10 +31,12 @@ class Desk:
         self._scratch = tempfile.TemporaryDirectory(prefix="stagewise-", ignore_cleanup_errors=True)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if "_database" in vars(self):
             self._database.close()
         self._scratch.cleanup()
+        if isinstance(error, RuntimeError | duckdb.Error):
+            pass_on_interrupt(error)
 
     def note(self, text: str) -> None:
         """Once, though a file may be read twice."""
@@ -67,6 +69,12 @@ class Desk:
             except OSError:
                 shutil.copyfile(original, path)
         return literal(glob.escape(path.as_posix()))
+
+
+def pass_on_interrupt(error: BaseException) -> None:
+    """DuckDB turns Ctrl-C into an error of its own."""
+    if re.match(r"query interrupted|interrupt error", str(error), re.IGNORECASE):
+        raise KeyboardInterrupt from None
 
 
 def literal(text: str) -> str:
