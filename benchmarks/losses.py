@@ -192,7 +192,7 @@ def made_up_cases() -> Iterator[tuple[str, Task, dict[str, Fit]]]:
     yield (
         "100 outputs",
         outputs,
-        wide | {f"{OURS} with 7 rounds": partial(ours, n_estimators=7)},
+        wide | {f"{OURS} with 10 rounds": partial(ours, n_estimators=10)},
     )
     labels = task((many[:, :10] > 1).astype(float), losses.MultiOutput([losses.LogLoss()] * 10), 20)
     yield "10 labels", labels, peers("binary", "binary:logistic", "MultiLogloss")
