@@ -1,6 +1,8 @@
 """What must hold under every loss: the promises, and the features that combine with it."""
 
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -229,3 +231,12 @@ def test_a_target_outside_the_domain_is_named(name, value):
 def test_what_has_no_meaning_is_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         JOBS[name].fit(**options)
+
+
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parent.glob("saved_models/*/losses/*.sgw")), ids=lambda f: f.stem
+)
+def test_saved_models_predict_as_they_did(file):
+    recorded, model = json.loads(file.with_suffix(".json").read_text()), load(file)
+    for method, expected in recorded["expected"].items():
+        assert getattr(model, method)(recorded["X"]).tolist() == expected

@@ -14,7 +14,8 @@ METHODS = ("predict", "predict_proba", "predict_survival_function", "apply")
 
 
 def main():
-    folder, rng = Path(__file__).parent / f"format{FORMAT}", np.random.default_rng(2)
+    folder, rng = Path(__file__).parent / f"format{FORMAT}" / "losses", np.random.default_rng(2)
+    folder.mkdir(exist_ok=True)
     (records, y), (rows, _) = make_records(100, rng), make_records(4, rng)
     for record in records + rows:
         record |= {"years": round(rng.uniform(0.5, 2), 2), "query": int(rng.integers(8))}
