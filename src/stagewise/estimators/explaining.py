@@ -36,15 +36,23 @@ class Explaining:
         return getattr(self, "classes_", None)
 
     def _truth(self, X: Any, y: Any, sample_weight: Any = None) -> Truth:
+        return self._whole_truth(X, y, sample_weight)
+
+    def _whole_truth(self, X: Any, y: Any, sample_weight: Any) -> Truth:
+        """With as many columns as the loss takes."""
         from stagewise.explain.outcome import Truth
 
-        self._fitted()
+        loss = self._fitted().loss
         if y is None:
             raise ValueError("y is None, but the rows' targets are needed here.")
         if not (n_rows := count_rows(X)):
             raise ValueError("X is empty: it has no rows.")
-        given, classes = read_labelled(y, sample_weight, n_rows), getattr(self, "classes_", None)
-        numbers = as_regression_targets(given) if classes is None else as_class_numbers(given, classes, "classes_")
+        if loss.n_targets > 1:
+            given, classes = self._read_again(X, y, sample_weight), None  # type: ignore[attr-defined]
+            numbers = given.y
+        else:
+            given, classes = read_labelled(y, sample_weight, n_rows), getattr(self, "classes_", None)
+            numbers = as_regression_targets(given) if classes is None else as_class_numbers(given, classes, "classes_")
         name = name if isinstance(name := getattr(y, "name", None), str) and name else "target"
         return Truth(name, numbers, given.weights, slice(None) if given.rows is None else given.rows, classes)
 

@@ -1,9 +1,14 @@
 """What pictures and reports ask of a fitted estimator, and its predictions beside the truth."""
 
+import re
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from stagewise.losses import AFT, Cox, Normal, Quantile
+from stagewise.losses.distributions import Distribution
+from stagewise.losses.multi_output import members_of
+from stagewise.losses.ranking import RankingLoss
 from stagewise.model.model import Model
 
 
@@ -32,10 +37,24 @@ class Outcome(NamedTuple):
 
 def outcome_of(model: Fitted, X: Any, y: Any, sample_weight: Any = None) -> Outcome:
     truth = model._truth(X, y, sample_weight)
+    refuse_several(model)
     predicted = model.predict(X) if truth.classes is None else model.predict_proba(X)
-    if truth.classes is None and predicted.ndim > 1:
-        raise ValueError(f"Errors need one prediction for each row, but {model._fitted().loss!r} gives several.")
     return Outcome(truth, predicted[truth.rows])
+
+
+def gives_several(model: Fitted) -> bool:
+    """Whether it predicts several numbers for each row, such as quantiles."""
+    return not hasattr(model, "classes_") and model._fitted().loss.n_locations > 1
+
+
+def refuse_several(model: Fitted) -> None:
+    if gives_several(model):
+        raise ValueError(f"This needs one prediction for each row, but {model._fitted().loss!r} gives several.")
+
+
+def middle_quantile(loss: Quantile) -> int:
+    """The place of the level nearest to the median."""
+    return int(np.abs(np.subtract(loss.levels, 0.5)).argmin())
 
 
 def is_forest(model: Fitted) -> bool:
@@ -44,8 +63,19 @@ def is_forest(model: Fitted) -> bool:
 
 def loss_name(model: Fitted) -> str:
     """Such as "squared error"."""
-    name = type(model._fitted().loss).__name__.removeprefix("Multinomial")
-    return "".join(f" {letter.lower()}" if letter.isupper() else letter for letter in name).strip()
+    loss = members_of(model._fitted().loss)[0]
+    if isinstance(loss, RankingLoss):
+        return f"1 \N{MINUS SIGN} {metric_name(loss)}"
+    if isinstance(loss, Cox | AFT | Distribution):
+        scaled = "standardised " * isinstance(loss, Normal)  # its value is that of y in a unit of its own
+        return f"{scaled}negative {'partial ' * isinstance(loss, Cox)}log-likelihood"
+    name = type(loss).__name__.removeprefix("Multinomial") + "Loss" * isinstance(loss, Quantile)
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
+def metric_name(loss: RankingLoss) -> str:
+    name, k = type(loss).__name__, getattr(loss, "k", None)
+    return f"{name} at {k}" if k else "Share of pairs in order" if name == "Pairwise" else name
 
 
 def scoring_name(model: Fitted) -> str:

@@ -26,6 +26,8 @@ def loss(loss: Any, y: Any = None, *, span: Any = None, axes: Any = None) -> np.
         raise TypeError(f"loss must be an object such as stagewise.losses.LogLoss() or a fitted model, not {loss!r}.")
     if loss.n_outputs != 1:
         raise ValueError(f"{loss!r} has {loss.n_outputs} scores for each row, but plot.loss has room for one.")
+    if loss.n_targets != 1:
+        raise ValueError(f"plot.loss draws the loss of one number as a target, which {loss!r} does not have.")
     is_plain = isinstance(loss.link, Identity)
     usual = np.array([0.0] if is_plain else [0.0, 1.0])
     targets = usual[loss.is_valid_target(usual)] if y is None else _numbers(y, "y")

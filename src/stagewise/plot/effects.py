@@ -10,10 +10,10 @@ from stagewise.data.column import ColumnSchema
 from stagewise.data.table import FIRST_LABEL
 from stagewise.explain.cells import read_count
 from stagewise.explain.dependence import Axis
-from stagewise.explain.outcome import Fitted, score_name
+from stagewise.explain.outcome import Fitted, gives_several, score_name
 from stagewise.explain.terms import Term
 from stagewise.plot import canvas
-from stagewise.plot.inputs import classes_of, fitted, read_label, require_label
+from stagewise.plot.inputs import classes_of, fitted, read_label, require_label, require_output
 from stagewise.plot.scales import MOST_LEVELS, Scale
 
 _MOST_CURVES, MOST_CLASSES = 60, 6
@@ -73,16 +73,20 @@ def dependence(
     positions = [schema.position(key, "columns") for key in (columns if is_list else [columns])]
     if individual and len(positions) > 1:
         raise ValueError("individual=True draws curves, so it takes one column.")
-    place = (require_label if individual or len(positions) > 1 else read_label)(classes, label)
+    has_room_for_one, words = individual or len(positions) > 1, ""
+    if classes is None and (gives_several(model) or (raw and len(fitted(model).init) > 1)):
+        place, words = require_output(model, label) if has_room_for_one or label is not None else (None, "")
+    else:
+        place = (require_label if has_room_for_one else read_label)(classes, label)
     if is_usual_grid := grid is None:
         grid = {position: MOST_LEVELS for position in positions if schema[position].is_category}
     found = model.partial_dependence(X, positions, grid=grid, raw=raw, max_rows=max_rows)
     curves, unit = found.individual, score_name(model) if raw else "prediction" if classes is None else "probability"
-    if classes is not None and place is not None:
+    if place is not None:
         curves = curves[..., place] if found.output_names else curves
         if place == 0 and not found.output_names:
             curves = (1.0 if unit == "probability" else 0.0) - curves
-        unit += f" of {canvas.class_name(classes[place])}"
+        unit += words if classes is None else f" of {canvas.class_name(classes[place])}"
     ax, scales = canvas.one_axes(ax), [_scale(axis, schema.has_names) for axis in found.axes]
     if len(scales) == 2:
         _draw_plane(ax, scales, curves.mean(axis=0), f"mean {unit}")

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from stagewise.explain.outcome import Fitted, Outcome, outcome_of
+from stagewise.explain.outcome import Fitted, Outcome, middle_quantile, outcome_of, refuse_several
+from stagewise.losses import Quantile
 from stagewise.plot import canvas
 from stagewise.plot.inputs import fitted, require_kind
 from stagewise.plot.scales import Scale, column_name
@@ -96,7 +97,11 @@ def intervals(
     The intervals are `bounds`, rows x 2, or else `model.predict_interval(X, coverage)`, by default for 0.9.
     """
     require_kind(model, "intervals", classifier=False, instead="calibration")
-    predicted, title = model.predict(X), "Intervals"
+    predicted, title, loss = model.predict(X), "Intervals", fitted(model).loss
+    if isinstance(loss, Quantile) and predicted.ndim > 1:
+        predicted = predicted[:, middle_quantile(loss)]
+    else:
+        refuse_several(model)
     if bounds is None:
         if not hasattr(model, "predict_interval"):
             raise ValueError(f"This {type(model).__name__} has no predict_interval. Give bounds, an array of rows x 2.")

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from stagewise.data.names import is_integer, show
-from stagewise.explain.outcome import Fitted
+from stagewise.explain.display import name_outputs
+from stagewise.explain.outcome import Fitted, refuse_several
 from stagewise.model.model import Model
+from stagewise.plot.canvas import brief, class_name
 
 
 def fitted(model: Fitted) -> Model:
@@ -50,6 +52,21 @@ def require_label(classes: np.ndarray | None, label: Any) -> int | None:
     return place
 
 
+def require_output(model: Fitted, label: Any) -> tuple[int | None, str]:
+    """The place of one class, or of one of a regressor's several raw scores; and words that name it after a unit."""
+    own, classes = fitted(model), classes_of(model)
+    if classes is not None or len(own.init) == 1:
+        place = require_label(classes, label)
+        return place, "" if classes is None else f" of {class_name(classes[place])}"
+    names = name_outputs(model._output_names(), len(own.init))
+    if label is None and own.loss.n_locations == 1:  # a distribution's mean
+        label = 0
+    place = names.index(label) if isinstance(label, str) and label in names else label
+    if not is_integer(place) or not 0 <= place < len(names):
+        raise ValueError(f"This picture shows one output. Pick one of {show(names)} with label=, or give its position.")
+    return int(place), f" ({brief(names[place], 24)})"
+
+
 def read_round(number: Any, n_rounds: int, parameter: str = "round") -> int:
     if not is_integer(number) or not 1 <= number <= n_rounds:
         raise ValueError(f"{parameter} takes the model's rounds, 1 to {n_rounds:,}, not {number!r}.")
@@ -72,6 +89,7 @@ def spread_rounds(n_rounds: int, most: int) -> list[int]:
 
 def staged(model: Fitted, X: Any, rounds: Collection[int]) -> dict[int, np.ndarray]:
     """Predictions or probabilities after these rounds."""
+    refuse_several(model)
     method = "predict" if classes_of(model) is None else "predict_proba"
     if set(rounds) == {model.n_iter_}:
         return {model.n_iter_: getattr(model, method)(X)}

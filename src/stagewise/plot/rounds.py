@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import CenteredNorm
 
 from stagewise.data.schema import count_rows
-from stagewise.explain.outcome import Fitted, counted
+from stagewise.explain.outcome import Fitted, counted, refuse_several
 from stagewise.plot import canvas
 from stagewise.plot.inputs import classes_of, fitted, read_round, require_label, staged
 from stagewise.plot.trees import tree
@@ -25,6 +25,7 @@ def one_round(
     own, classes = fitted(model), classes_of(model)
     if not hasattr(model, "trace"):
         raise ValueError(f"This {type(model).__name__} fits no gradients. Try plot.tree and plot.animation.")
+    refuse_several(model)
     number, place = read_round(round, model.n_iter_), require_label(classes, label)
     truth, traced, view = model._truth(X, y), model.trace(X, y).round(number), View(model, X, columns)
     probed = traced
@@ -32,7 +33,7 @@ def one_round(
         probed = model.trace(view.probe, np.repeat(traced.y[:1], count_rows(view.probe))).round(number)
 
     def of_class(values: np.ndarray) -> np.ndarray:
-        return values[:, place] if values.ndim == 2 else -values if place == 0 else values
+        return values[:, place or 0] if values.ndim == 2 else -values if place == 0 else values
 
     gradients, fits = of_class(traced.gradient), of_class(probed.fitted_gradient)
     learner, wanted = "learner" if own.learners else "tree", "gradient"

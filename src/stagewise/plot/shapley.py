@@ -16,7 +16,7 @@ from stagewise.explain.outcome import Fitted, score_name
 from stagewise.explain.terms import CROSS
 from stagewise.plot import canvas
 from stagewise.plot.effects import term_name
-from stagewise.plot.inputs import classes_of, fitted, require_label
+from stagewise.plot.inputs import fitted, require_output
 from stagewise.plot.scales import as_duration
 
 _SWARM_BINS = 80
@@ -167,13 +167,14 @@ def _explained(
             known = f"its outputs are {show(names)}" if names else "it has one output; pass the model and X"
             raise ValueError(f"label={label!r} is not in this explanation: {known}.")
         if len(names) > 1:
-            place = require_label(np.array(names, object), None if label is None else str(label))
-            found = found[..., place]
+            if label is None:
+                raise ValueError(f"This picture shows one output. Pick one of {show(names)} with label=.")
+            found = found[..., str(label)]
         return found, 1.0, "raw score" + "".join(f" of {canvas.brief(name, 24)}" for name in found.output_names)
-    classes = classes_of(source)
+    place, words = require_output(source, label)
     if X is None:
         raise ValueError("X is missing: give the rows to explain, or pass model.explain(X) in place of the model.")
-    place, table = require_label(classes, label), source._explained_table(X)
+    table = source._explained_table(X)
     found = explain_rows(source, table, choose(table))
-    unit = score_name(source) + ("" if classes is None else f" of {canvas.class_name(classes[place])}")
+    unit = score_name(source) + words
     return (found[..., place], 1.0, unit) if found.output_names else (found, -1.0 if place == 0 else 1.0, unit)

@@ -12,7 +12,7 @@ from stagewise.explain.cells import read_count
 from stagewise.explain.outcome import Fitted, counted, is_forest, score_name
 from stagewise.model.model import Model
 from stagewise.plot import canvas
-from stagewise.plot.inputs import classes_of, fitted, read_label, read_round, require_label
+from stagewise.plot.inputs import classes_of, fitted, read_round, require_output
 from stagewise.plot.questions import question
 from stagewise.trees.tree import Tree
 
@@ -44,7 +44,8 @@ def tree(
     own.require_trees("plot.tree")
     number, most = read_round(round, len(own.rounds)), read_count(max_leaves, "max_leaves")
     trees, has_all_classes = own.rounds[number - 1], own.rounds[0][0].values.shape[1] > 1
-    place = read_label(classes, label) if has_all_classes else require_label(classes, label)
+    shows_likeliest = has_all_classes and label is None and classes is not None and len(classes) > 2
+    place, words = (None, "") if shows_likeliest else require_output(model, label)
     output = place if len(own.init) > 1 else 0
     found = _members_tree(
         own, [each for each in trees if has_all_classes or each.first_output == output], number, member
@@ -58,7 +59,7 @@ def tree(
         values = -values if is_added else 1.0 - values
     names = [""] if classes is None or place is not None else [f"{canvas.brief(each, 16)} " for each in classes]
     values = values[:, [place]] if has_all_classes and place is not None else values
-    meaning += "" if classes is None or place is None else f" of {canvas.class_name(classes[place])}"
+    meaning += words + ", without their slopes" * own.linear_leaves
     nodes, centre = _unfold(found, most), 0.0 if is_added or len(names) > 1 else values.mean()
     for node in nodes:
         rows = found.leaf_rows[node.leaves]

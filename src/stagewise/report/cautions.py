@@ -22,7 +22,7 @@ def gather(
     estimate: Score | None,
     classes: list[ClassScore],
 ) -> list[Caution]:
-    """The gravest first, and only a few of each kind. `first` is the error by which the model is judged."""
+    """The gravest first, and only a few of each kind. `first` is the score by which the model is judged."""
     by_kind = defaultdict(list)
     for caution in (*of_columns, *_of_scores(truth, origin, first, estimate), *_of_classes(classes)):
         if caution.kind != KNOWN_GROUPS or origin.kind != TRAINING:  # of which that goes without saying
@@ -42,10 +42,12 @@ def _of_scores(truth: Truth, origin: Origin, first: Score, estimate: Score | Non
         yield Caution("few rows", f"This report rests on only {counted(len(truth.y), 'row')}.", detail)
     expected = estimate if estimate and not estimate.is_doubted and estimate.name == first.name else None
     judged = expected if expected and expected.baseline and origin.kind == TRAINING else first
-    if judged.baseline and judged.value >= judged.baseline - 0.005 * abs(judged.baseline):
-        detail = f"Its {judged.name.lower()} is {judged.text(judged.value)}, against {judged.text(judged.baseline)}."
+    lead = ((judged.baseline or 0.0) - judged.value) * (-1 if judged.is_merit else 1)
+    if judged.baseline and lead <= 0.005 * abs(judged.baseline):
+        name = judged.name if judged.name[:2].isupper() else judged.name.lower()
+        detail = f"Its {name} is {judged.text(judged.value)}, against {judged.text(judged.baseline)}."
         yield Caution("useless", "The model does no better than a constant guess.", detail)
-    if expected and expected.value > 0 and origin.kind == HELD_OUT and len(truth.y) >= _FEW_ROWS:
+    if expected and expected.value > 0 and origin.kind == HELD_OUT and len(truth.y) >= _FEW_ROWS and not first.is_merit:
         found, measured = first.text(first.value), first.text(expected.value)
         both = f"Their {first.name.lower()} is {found}, where the fit measured {measured}."
         if first.value < expected.value / 2:

@@ -42,8 +42,9 @@ class Caution(NamedTuple):
         return f"{self.headline} {self.detail}"
 
 
-def survey(model: Fitted, table: Table, truth: Truth) -> tuple[list[Column], list[Caution]]:
+def survey(model: Fitted, table: Table, targets: list[Truth]) -> tuple[list[Column], list[Caution]]:
     """Of a wider table, the columns of most gain."""
+    truth = targets[0]
     own, sample = model._fitted(), some_rows(len(truth.y), _SCANNED_ROWS)
     schema, roles = own.schema, {position: role for role, position in own.schema.roles}
     gains = getattr(model, "feature_importances_", np.zeros(len(schema)))
@@ -65,8 +66,11 @@ def survey(model: Fitted, table: Table, truth: Truth) -> tuple[list[Column], lis
             cautions.append(Caution(KNOWN_GROUPS, "These rows are not from new groups.", detail))
         if position in schema.features:
             cautions += _cautions(column, name, numbers, is_gap)
-            if (strength := agreement(numbers[sample], column.is_category, truth, sample)) >= _GIVES_AWAY:
-                cautions.append(_giveaway(name, truth.name, strength))
+            strength, target = max(
+                (agreement(numbers[sample], column.is_category, each, sample), each.name) for each in targets
+            )
+            if strength >= _GIVES_AWAY:
+                cautions.append(_giveaway(name, target, strength))
     return columns, cautions
 
 

@@ -10,6 +10,8 @@ from stagewise.data.cells import CATEGORY, DATETIME, DURATION, EMPTY, NUMBER, TI
 from stagewise.data.schema import Schema
 from stagewise.explain.outcome import Fitted, counted, is_forest, loss_name
 from stagewise.explain.terms import all_splits
+from stagewise.losses import AFT, Cox, Quantile
+from stagewise.losses.ranking import RankingLoss
 from stagewise.report.rendering import render
 from stagewise.report.scores import fit_estimate
 
@@ -48,18 +50,25 @@ def listed(items: Any, most: int) -> str:
     return ", ".join(shorten(item, 40) for item in items[:most]) + rest
 
 
+def _prediction(model: Fitted) -> str:
+    loss, classes = model._fitted().loss, getattr(model, "classes_", None)
+    if isinstance(loss, RankingLoss):
+        return "a score that orders the rows of a query"
+    if isinstance(loss, Cox | AFT):
+        return "the log of an event's relative risk" if isinstance(loss, Cox) else "the time to an event"
+    if loss.n_targets > 1:
+        return counted(loss.n_targets, "number" if classes is None else "label")
+    if isinstance(loss, Quantile):
+        return f"the quantile{'s' * (loss.n_outputs > 1)} {listed(np.ravel(loss.levels), _SHOWN_CLASSES)} of a number"
+    return "a number" if classes is None else f"one of {len(classes):,} classes: {listed(classes, _SHOWN_CLASSES)}"
+
+
 def facts(model: Fitted) -> list[tuple[str, str]]:
-    own, classes = model._fitted(), getattr(model, "classes_", None)
+    own = model._fitted()
     kinds = Counter(KINDS[column.kind] for column in own.schema)
     plural = {"category": "categories", "time of day": "times of day"}
     columns = [f"{n:,} {kind if n == 1 else plural.get(kind, kind + 's')}" for kind, n in kinds.most_common()]
-    found = [
-        (
-            "Predicts",
-            "a number" if classes is None else f"one of {len(classes):,} classes: {listed(classes, _SHOWN_CLASSES)}",
-        ),
-        ("Columns", ", ".join(columns)),
-    ]
+    found = [("Predicts", _prediction(model)), ("Columns", ", ".join(columns))]
     if own.learners:
         size = f"{counted(model.n_iter_, 'round')} of {type(model.base_learner).__name__}"
     else:

@@ -31,6 +31,8 @@ _SHOWN_TERMS, _SWARMED_TERMS, _VARIED_COLUMNS = 12, 8, 4
 # SHAP values cost about the same for each row and leaf, so a larger model explains fewer rows.
 _EXPLAINED_LEAVES, _FEWEST_EXPLAINED, _MOST_EXPLAINED = 100_000_000, 64, 1000
 _VARIED_ROWS = 500
+NEARNESS = "Each dot is a row. The nearer it is to the dashed line, the better it was predicted."
+TRUST = "Rows are grouped by probability. On the dashed line, what is given 30% happens 30% of the time."
 
 
 class Picture(NamedTuple):
@@ -57,19 +59,17 @@ def picture(title: str, caption: str, draw: Callable[[Axes], Any]) -> Picture:
 
 def of_errors(outcome: Outcome) -> list[Picture]:
     if outcome.truth.classes is None:
-        near = "Each dot is a row. The nearer it is to the dashed line, the better it was predicted."
         bias = "Above 0 the prediction was too low. If the mean strays from 0, predictions of that size are biased."
         return [
-            picture("Actual against predicted", near, partial(errors.draw_agreement, outcome=outcome)),
+            picture("Actual against predicted", NEARNESS, partial(errors.draw_agreement, outcome=outcome)),
             picture("Errors by size of prediction", bias, partial(errors.draw_residuals, outcome=outcome)),
         ]
     place = 1 if len(outcome.truth.classes) == 2 else None
-    honest = "Rows are grouped by probability. On the dashed line, what is given 30% happens 30% of the time."
     mixed = "Each line shows, in %, what the rows of one true class were predicted to be. The diagonal is right."
     mixed += " Rarer classes count as one." * (len(outcome.truth.classes) > classes.MOST_CLASSES)
     found = [
         picture(
-            "Can the probabilities be trusted?", honest, partial(classes.draw_calibration, outcome=outcome, place=place)
+            "Can the probabilities be trusted?", TRUST, partial(classes.draw_calibration, outcome=outcome, place=place)
         ),
         picture("Which classes get mixed up?", mixed, partial(classes.draw_confusion, outcome=outcome)),
     ]
@@ -113,10 +113,14 @@ def of_drivers(model: Fitted, X: Any, table: Table, rows: np.ndarray) -> Drivers
         canvas.some_rows(len(rows), int(np.clip(_EXPLAINED_LEAVES // size, _FEWEST_EXPLAINED, _MOST_EXPLAINED)))
     ]
     found = shapley.by_column(shapley.explain_rows(model, table, rows))
-    sizes = np.abs(found._values).mean(axis=(0, 2))
+    found = found[..., 0] if own.loss.n_locations == 1 < own.loss.n_outputs else found  # not a distribution's spread
+    sizes = np.abs(found._values).mean(axis=0)
+    if own.loss.n_targets > 1:  # each has a unit of its own
+        sizes = sizes / np.where(sizes.any(axis=0), sizes.sum(axis=0), 1.0)
+    sizes = sizes.mean(axis=1)
     names = [effects.term_name(term, schema.has_names) for term in found.terms]
     pictures, labels = [], getattr(model, "classes_", None)
-    if not found.output_names and sizes.any():
+    if len(found.output_names) < 2 and sizes.any():
         unit = score_name(model) + ("" if labels is None else f" of {canvas.class_name(labels[1], 16)}")
         caption = (
             "Each dot is a row. To the right, the column raised its prediction. The colour is the row's own value."
@@ -125,8 +129,9 @@ def of_drivers(model: Fitted, X: Any, table: Table, rows: np.ndarray) -> Drivers
         pictures.append(picture("Effects, row by row", caption, draw))
     for position in [at for at in np.argsort(-sizes, kind="stable").tolist() if sizes[at]][:_VARIED_COLUMNS]:
         caption = "The mean prediction if every row had this value, and all else stayed the same."
-        caption += f" Shown are the {effects.MOST_CLASSES} classes that move most." * (
-            len(found.output_names) > effects.MOST_CLASSES
+        caption += (
+            f" Shown are the {effects.MOST_CLASSES} {'outputs' if labels is None else 'classes'} that move most."
+            * (len(found.output_names) > effects.MOST_CLASSES)
         )
         title = f"The effect of “{shorten(name_of(schema, position))}”"
         pictures.append(picture(title, caption, partial(_draw_dependence, model, X, position)))

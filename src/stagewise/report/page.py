@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.explain.outcome import Fitted, outcome_of
-from stagewise.report import cautions, columns, description, figures, scores
+from stagewise.explain.outcome import Fitted, counted, outcome_of
+from stagewise.report import cautions, columns, description, figures, jobs, scores
 from stagewise.report.rendering import render
 from stagewise.report.rows import HELD_OUT, TRAINING, find_origin
-from stagewise.report.scores import Score
+from stagewise.report.scores import Findings, Score
 from stagewise.runtime.files import write_atomically
 
 _SHOWN_CLASSES, _SHOWN_DERIVED = 40, 12
@@ -49,15 +49,20 @@ def check_path(path: Any) -> str:
 
 
 def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title: str | None = None) -> Report:
-    outcome, own = outcome_of(model, X, y, sample_weight), model._fitted()
-    truth, table = outcome.truth, own.schema.read(X, type(model).__name__)
-    origin, measured = find_origin(model, table, truth.rows), scores.measure(model, X, outcome)
+    own, outcome = model._fitted(), None if jobs.is_other_job(model) else outcome_of(model, X, y, sample_weight)
+    if outcome:
+        findings = Findings(outcome.truth, scores.measure(model, X, outcome), [outcome.truth])
+        errors = figures.of_errors(outcome)
+    else:
+        findings, errors = jobs.examine(model, X, y, sample_weight)
+    (truth, measured, targets), table = findings, own.schema.read(X, type(model).__name__)
+    origin = find_origin(model, table, truth.rows)
     estimate = scores.fit_estimate(model, truth if origin.kind == TRAINING else None)
     is_new = origin.new_rows
-    on_new_rows = [] if is_new is None else scores.measure_part(model, X, outcome, is_new, table.n_rows)
+    on_new_rows = [] if is_new is None or not outcome else scores.measure_part(model, X, outcome, is_new, table.n_rows)
     trusted = measured if origin.kind == HELD_OUT else on_new_rows
-    classes = [] if truth.classes is None else scores.by_class(outcome)
-    described, doubts = columns.survey(model, table, truth)
+    classes = [] if truth.classes is None or not outcome else scores.by_class(outcome)
+    described, doubts = columns.survey(model, table, targets)
     warnings = cautions.gather(doubts, truth, origin, measured[0], estimate, classes)
     subject = "" if truth.name == "target" else f" of “{description.shorten(truth.name)}”"
     page = render(
@@ -75,7 +80,7 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
         warnings=warnings,
         classes=sorted(classes, key=lambda each: -each.n_rows)[:_SHOWN_CLASSES],
         n_classes=len(classes),
-        errors=figures.of_errors(outcome),
+        errors=errors,
         drivers=figures.of_drivers(model, X, table, np.arange(table.n_rows)[truth.rows]),
         learning=figures.of_learning(model),
         facts=description.facts(model),
@@ -84,7 +89,7 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
         n_columns=len(own.schema),
         derived=description.derived_features(model, _SHOWN_DERIVED),
     )
-    lines = [f"Report on {len(truth.y):,} rows. {origin.headline}"]
+    lines = [f"Report on {counted(len(truth.y), 'row')}. {origin.headline}"]
     lines += [f"  {each.name}: {each.text(each.value)} (a constant: {each.text(each.baseline)})" for each in measured]
     lines += (
         [f"Held out by the fit: {estimate.name} {estimate.text(estimate.value)}"]

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.explain.outcome import Fitted, Outcome, Truth, loss_name, scoring_name
+from stagewise.explain.outcome import Fitted, Outcome, Truth, loss_name, metric_name, scoring_name
 from stagewise.losses import SquaredError
+from stagewise.losses.distributions import Distribution
+from stagewise.losses.linked import LinkedLoss
+from stagewise.losses.ranking import RankingLoss
 from stagewise.report.rendering import number, percent
 from stagewise.report.rows import doubt_validation
 
@@ -21,9 +24,16 @@ class Score(NamedTuple):
     meaning: str
     is_share: bool = False
     is_doubted: bool = False  # of a fit's own estimate: whether its rows may have been trained on
+    is_merit: bool = False  # whether higher is better, for a score that a model is judged by
 
     def text(self, value: float | None) -> str:
         return "" if value is None else percent(value) if self.is_share else number(value)
+
+
+class Findings(NamedTuple):
+    truth: Truth
+    scores: list[Score]  # the model is judged against the constant by the first
+    targets: list[Truth]  # each with one column, which no column of X should give away
 
 
 class ClassScore(NamedTuple):
@@ -36,9 +46,10 @@ class ClassScore(NamedTuple):
 def measure(model: Fitted, X: Any, outcome: Outcome) -> list[Score]:
     """The first is an error, by which the model is judged against the constant."""
     if outcome.truth.classes is not None:
-        return _of_classes(outcome)
-    usual = _of_numbers(outcome)
-    return _own_loss(model, X, outcome.truth) + usual
+        return of_classes(outcome)
+    loss, truth, usual = model._fitted().loss, outcome.truth, of_numbers(outcome)
+    own = [] if type(loss) is SquaredError else own_loss(model, truth, model._scores(X)[truth.rows])
+    return usual + own if isinstance(loss, Distribution) else own + usual  # a likelihood has no natural 0
 
 
 def measure_part(model: Fitted, X: Any, outcome: Outcome, is_taken: np.ndarray, n_rows: int) -> list[Score]:
@@ -59,13 +70,13 @@ def verdict(score: Score | None) -> str:
     return f"On held-out rows, its {score.name.lower()} is {amount} lower than that of a constant guess."
 
 
-def _mean_of(truth: Truth) -> Callable[[np.ndarray], float]:
+def mean_of(truth: Truth) -> Callable[[np.ndarray], float]:
     return lambda values: float(np.average(values, weights=truth.weights))
 
 
-def _of_numbers(outcome: Outcome) -> list[Score]:
+def of_numbers(outcome: Outcome) -> list[Score]:
     truth, predicted = outcome
-    y, mean = truth.y, _mean_of(truth)
+    y, mean = truth.y, mean_of(truth)
     squared, spread = mean((y - predicted) ** 2), mean((y - mean(y)) ** 2)
     median = np.quantile(y, 0.5, weights=truth.weights, method="inverted_cdf")
     scores = [
@@ -86,12 +97,12 @@ def _of_numbers(outcome: Outcome) -> list[Score]:
     return scores
 
 
-def _own_loss(model: Fitted, X: Any, truth: Truth) -> list[Score]:
-    """What a regressor minimised, unless that is the squared error."""
+def own_loss(model: Fitted, truth: Truth, raw: np.ndarray) -> list[Score]:
+    """What the model minimised, from raw scores, rows x outputs."""
     loss = model._fitted().loss
-    if type(loss) is SquaredError or not loss.is_valid_target(truth.y).all():
+    if not loss.is_valid_target(truth.y).all():
         return []
-    value = _mean_of(truth)(loss.value(truth.y, model._scores(X)[truth.rows, 0]))
+    value = mean_of(truth)(loss.on(truth.y, truth.weights)(raw if loss.n_outputs > 1 else raw[:, 0])[0])
     meaning = "What the model was fitted to minimise. Lower is better."
     return [Score(loss_name(model).capitalize(), value, _constant_loss(model, truth), meaning)]
 
@@ -100,14 +111,14 @@ def _constant_loss(model: Fitted, truth: Truth) -> float:
     loss = model._fitted().loss
     constant = loss.best_constant(truth.y, truth.weights)
     raw = np.full(len(truth.y) if loss.n_outputs == 1 else (len(truth.y), loss.n_outputs), constant)
-    return _mean_of(truth)(loss.value(truth.y, raw))
+    return mean_of(truth)(loss.on(truth.y, truth.weights)(raw)[0])
 
 
-def _of_classes(outcome: Outcome) -> list[Score]:
+def of_classes(outcome: Outcome) -> list[Score]:
     from sklearn.metrics import roc_auc_score
 
     truth, predicted = outcome
-    y, mean, n_classes = truth.y, _mean_of(truth), predicted.shape[1]
+    y, mean, n_classes = truth.y, mean_of(truth), predicted.shape[1]
     totals, is_right = np.bincount(y, truth.weights, n_classes), predicted.argmax(axis=1) == y
     shares, given = totals / totals.sum(), np.maximum(predicted[np.arange(len(y)), y], _LEAST_PROBABILITY)
     recalls = [each.recall for each in by_class(outcome) if each.recall is not None]
@@ -179,7 +190,10 @@ def fit_estimate(model: Fitted, training: Truth | None = None) -> Score | None:
         return Score(scoring_name(model).replace("_", " ").capitalize(), score, None, f"{meaning} Higher is better.")
     if model.params_.get("class_weight") is not None:
         return Score(f"{loss_name(model).capitalize()} under class weights", score, None, meaning)
-    loss, baseline = model._fitted().loss, None if training is None else _constant_loss(model, training)
+    if isinstance(loss := model._fitted().loss, RankingLoss):
+        return Score(metric_name(loss), 1 - score, None, f"{meaning} 1 is perfect.", is_merit=True)
+    # A loss that compares rows depends on how many there are, so that of other rows is no baseline for it.
+    baseline = None if training is None or isinstance(loss, LinkedLoss) else _constant_loss(model, training)
     if type(loss) is SquaredError:
         return Score("Root mean squared error", score**0.5, baseline and baseline**0.5, meaning)
     return Score(loss_name(model).capitalize(), score, baseline, meaning)
