@@ -69,7 +69,7 @@ def loss_name(model: Fitted) -> str:
     if isinstance(loss, Cox | AFT | Distribution):
         scaled = "standardised " * isinstance(loss, Normal)  # its value is that of y in a unit of its own
         return f"{scaled}negative {'partial ' * isinstance(loss, Cox)}log-likelihood"
-    name = type(loss).__name__.removeprefix("Multinomial") + "Loss" * isinstance(loss, Quantile)
+    name = type(loss).__name__.removeprefix("Multinomial")
     return re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
