@@ -192,6 +192,7 @@ def test_options_reach_the_estimator():
         (["--method", "deepboost"], 2, "regression"),
         (["--weight", "balance"], 3, "train.csv, line"),
         (["--target", "town", "--task", "regression"], 3, "not a number"),
+        (["--weight", "zip", "--categorical", "zip"], 2, "cannot be labels"),
         (["--test", "train.csv"], 2, "--holdout"),
         (["--test", "nwe.csv"], 3, "'new.csv'"),
         (["--report", "page.pdf"], 2, ".html"),

@@ -113,6 +113,8 @@ def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any], implie
     for role, name in roles.items():
         if name in map(header.__getitem__, ignored):
             raise UsageProblem(f"--ignore names {name!r}, which is the {role}.")
+        if name in labels and role not in ("target", "group"):
+            raise UsageProblem(f"--categorical names {name!r}, but the {role} cannot be labels.")
         if role != "target" and name == roles["target"]:
             raise UsageProblem(f"--{role} names {name!r}, which is the target.")
     if both := labels & forgiven_kinds(data).keys():

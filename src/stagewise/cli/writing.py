@@ -129,7 +129,9 @@ def write_rows(destination: Destination, tables: Iterable[pa.Table]) -> int:
             if destination.format == "parquet":
                 parquet.write_table(table.cast(first.schema))
             elif destination.format == "jsonl":
-                file.write("".join(map(_as_record, table.to_pylist())).encode())
+                # Python's own times cannot hold nanoseconds.
+                cells = [each.cast(pa.string()) if pa.types.is_temporal(each.type) else each for each in table.columns]
+                file.write("".join(map(_as_record, pa.table(cells, table.column_names).to_pylist())).encode())
             else:
                 file.write(_as_lines([column.combine_chunks() for column in table.columns], delimiter))
             n_rows += len(table)
