@@ -9,6 +9,7 @@ class Clock:
 
     def __init__(self, limit: float | None = None) -> None:
         self._start, self._limit = time.monotonic(), limit or math.inf
+        self.has_limit = limit is not None
 
     @property
     def spent(self) -> float:

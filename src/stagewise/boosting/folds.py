@@ -36,9 +36,17 @@ def shuffled_splits(n_rows: int, n_folds: int, seed: int, classes: np.ndarray | 
     strata = np.zeros(n_rows, np.uint16) if classes is None else classes.astype(np.uint16)
     order, sizes = order[np.argsort(strata[order], kind="stable")], np.bincount(strata)
     folds = np.empty(n_rows, np.int64)
-    folds[order] = (np.arange(n_rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)) % n_folds
+    folds[order] = np.arange(n_rows) % n_folds  # the deal goes on from class to class, so small ones reach every fold
     folds[sizes[strata] == 1] = -1
     return _by_fold(folds, n_folds)
+
+
+def copied_splits(originals: np.ndarray, n_folds: int, seed: int, classes: np.ndarray | None) -> Iterator[Split]:
+    """`shuffled_splits` of the original rows, each with its copies."""
+    firsts, of_rows = np.unique(originals, return_inverse=True)
+    for split in shuffled_splits(len(firsts), n_folds, seed, None if classes is None else classes[firsts]):
+        is_held_out = np.isin(of_rows, split.held_out)
+        yield Split(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))
 
 
 def grouped_splits(groups: np.ndarray, n_folds: int, seed: int) -> Iterator[Split]:

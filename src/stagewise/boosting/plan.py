@@ -33,6 +33,7 @@ class Problem:
     codes: Codes | None = None  # ready-made, in the order of `targets`; the tables are then not read
     derived: tuple[Derived, ...] = ()  # the features that those codes have after the columns
     inputs: Sequence[Any] = ()  # for a user's learner: the training rows, then any validation rows
+    originals: np.ndarray | None = None  # if many training rows are copies: the first row that each is like
     init_estimator: InitEstimator | None = None  # whose scores are the targets' offsets
 
     @property

@@ -18,6 +18,7 @@ from stagewise.boosting.stopping import History
 from stagewise.boosting.training import Plan, Problem, Scorer, Watcher, train
 from stagewise.callbacks import StopAtTarget
 from stagewise.data import limits
+from stagewise.data.copies import find_originals
 from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.fingerprint import extend_fingerprint, take_fingerprint
 from stagewise.data.orders import with_orders
@@ -195,21 +196,26 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
         self, schema: Schema, training: Rows, validation: Rows | None, plan: Plan, given: dict[str, Any]
     ) -> None:
         (problem, tables), resolved = make_problem(schema, training, validation, None, plan.loss), self.params_
-        targets, held_out_scorer = problem.targets, None
+        targets, n_splits = problem.targets, 1
         if validation is None:
             is_given = given["cv"] not in ("auto", None)
-            splits = recipe_splits(schema, training, resolved["cv"], plan.seed, self._has_classes(training), is_given)
+            problem = replace(problem, originals=find_originals(training.table, len(schema), targets.y))
+            splits, n_splits = recipe_splits(
+                schema, training, resolved["cv"], plan.seed, self._has_classes(training), is_given, problem.originals
+            )
         else:
             splits = [Split(np.arange(targets.n_training), np.arange(targets.n_training, len(targets.y)))]
-        if resolved["scoring"] != "loss":
-            rows = np.concatenate([split.held_out for split in splits])
+
+        def scorer_for(rows: np.ndarray) -> Scorer:
             table = training.as_given(rows) if validation is None else validation.as_given()
-            held_out_scorer = self._make_scorer(resolved["scoring"], table, *targets.part(rows))
+            return self._make_scorer(resolved["scoring"], table, *targets.part(rows))
+
         request = Request(
-            splits=splits,
+            splits=splits[:n_splits],
+            spare_splits=splits[n_splits:],
             given=kept_settings(given),
             n_members=None if is_auto(given["n_members"]) else int(given["n_members"]),
-            held_out_scorer=held_out_scorer,
+            scorer_for=None if resolved["scoring"] == "loss" else scorer_for,
             scorers=self._make_scorers(targets, tables),
             watcher=self._make_watcher(),
         )
@@ -218,6 +224,9 @@ class BaseGBM(BoostingParameters, Calibrating, TableEstimator):
         model = recentred(model, problem, plan, held_out, resolved["scoring"] == "loss")
         assert model.blend
         self.params_ = chosen_parameters(model.blend, resolved, given)
+        if problem.originals is not None:  # a copy would vouch for its original
+            is_original = problem.originals[held_out.rows] == held_out.rows
+            held_out = held_out._replace(rows=held_out.rows[is_original], scores=held_out.scores[is_original])
         self._take(self._calibrated(model, problem, plan, held_out), curves)
 
     def _add_estimators(self, problem: Problem, plan: Plan, tables: Tables) -> Problem:

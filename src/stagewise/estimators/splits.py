@@ -1,7 +1,6 @@
 """Which rows validation holds out."""
 
 import itertools
-import math
 import warnings
 from collections import deque
 from collections.abc import Iterator
@@ -10,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from stagewise.boosting.folds import Split, grouped_splits, later_split, shuffled_splits
+from stagewise.boosting.folds import Split, copied_splits, grouped_splits, later_split, shuffled_splits
 from stagewise.data.schema import Schema, count_rows
 from stagewise.data.table import MISSING
 from stagewise.estimators.problem import Rows
 
-_ENOUGH_HELD_OUT = 1300  # rows: the recipe takes folds until it has so many
-_MOST_FOLDS, _FEW_ROWS = 3, 200  # only with few rows, outside the largest class, are more folds taken
+_ENOUGH_HELD_OUT = 1300  # rows: the recipe takes folds until it has so many, or half of all
+_FEW_ROWS = 200  # with no more outside the largest class, it takes every fold
+_MOST_ROWS_AT_ONCE = 600_000  # in the runs of all folds together
 _MOST_SPLITS = 50
 _CALLER_OF_FIT = 5  # as a stack level
 
@@ -27,27 +27,28 @@ def last_split(schema: Schema, training: Rows, cv: Any, seed: int, stratified: b
     return _checked([last] if last else [], "The last split of cv", training, stratified)[0]
 
 
-def recipe_splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool, is_given: bool) -> list[Split]:
-    """All those of a given `cv`; otherwise as many of the folds as it takes to judge by."""
-    splits = _splits(schema, training, cv, seed, stratified)
-    n_rows = training.table.n_rows
-    if not is_given:
-        n_enough = math.ceil(_ENOUGH_HELD_OUT * cv / n_rows)
-        n_telling = n_rows - np.bincount(training.labelled.y).max() if stratified else n_rows
-        splits = itertools.islice(splits, min(n_enough, _MOST_FOLDS) if n_telling > _FEW_ROWS else cv)
-    elif isinstance(cv, Integral) and int(cv) > training.table.n_rows:
-        raise ValueError(f"cv={cv} asks for more folds than there are rows, {training.table.n_rows:,}.")
-    kept = [
-        split
-        for split in itertools.islice(splits, _MOST_SPLITS + 1)
-        if len(split.held_out) or not isinstance(cv, Integral)
-    ]
+def recipe_splits(
+    schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool, is_given: bool, originals: np.ndarray | None
+) -> tuple[list[Split], int]:
+    """The splits, and how many of them are enough to judge by: all those of a given `cv`."""
+    n_rows, is_count = training.table.n_rows, isinstance(cv, Integral)
+    if is_count and cv > n_rows:
+        raise ValueError(f"cv={cv} asks for more folds than there are rows, {n_rows:,}.")
+    most = _MOST_SPLITS + 1 if is_given else max(_MOST_ROWS_AT_ONCE // n_rows, 1)
+    splits = itertools.islice(_splits(schema, training, cv, seed, stratified, originals), most)
+    kept = [split for split in splits if len(split.held_out) or not is_count]
     if len(kept) > _MOST_SPLITS:
         raise ValueError(f"cv gives over {_MOST_SPLITS} splits, and the recipe trains on each. Give it fewer.")
-    return _checked(kept, "A split of cv", training, False)
+    kept = _checked(kept, "A split of cv", training, False)
+    if is_given or (n_rows - np.bincount(training.labelled.y).max() if stratified else n_rows) <= _FEW_ROWS:
+        return kept, len(kept)
+    n_held_out = np.cumsum([len(split.held_out) for split in kept])
+    return kept, min(int(np.searchsorted(n_held_out, min(_ENOUGH_HELD_OUT, n_rows // 2))) + 1, len(kept))
 
 
-def _splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool) -> Iterator[Split]:
+def _splits(
+    schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool, originals: np.ndarray | None = None
+) -> Iterator[Split]:
     y, groups, times = training.labelled.y, _groups(schema, training), schema.role_values("time", training.table)
     if not isinstance(cv, Integral):
         return _given_splits(training, cv, groups, times)
@@ -55,6 +56,8 @@ def _splits(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool
         return iter([later_split(times, int(cv), groups)])
     if groups is not None:
         return grouped_splits(groups, int(cv), seed)
+    if originals is not None:
+        return copied_splits(originals, int(cv), seed, y if stratified else None)
     return shuffled_splits(len(y), int(cv), seed, y if stratified else None)
 
 

@@ -127,6 +127,11 @@ class Team:
         self._counters[_DISMISSED] = 1
         self._pool.shutdown(cancel_futures=True)
 
+    @property
+    def is_dismissed(self) -> bool:
+        """Long work on a worker should end now: the leader has left, as after Ctrl-C."""
+        return bool(self._counters[_DISMISSED])
+
     def wake(self) -> None:
         """Call back the workers that went to sleep. Do this before a kernel that runs jobs."""
         for thread in range(1, self.size):
@@ -158,7 +163,7 @@ class Team:
 
         def work() -> None:
             for index, item in waiting:
-                if not self._counters[_DISMISSED]:
+                if not self.is_dismissed:
                     results[index] = function(item)
 
         helpers = [self._submit(work) for _ in range(1, self.size)]

@@ -25,7 +25,8 @@ _SCREEN_ROUNDS, _SCREEN_ROWS, _SCREEN_BINS = 20, 12_000, 32
 _FEWEST_VALUES = 5  # of a column that is worth doing arithmetic on
 _STRONGEST_NUMBERS, _STRONGEST_SHARE = 12, 0.95
 _ARITHMETIC_PER_NUMBER = 2.5
-_LEAST_SHARE_TO_MUTE = 0.2  # of the rows, in the sample: more rows can learn an effect too weak for it to show
+# Few rows show no effect clearly; and far more than the sample can learn one that is too weak for it to show.
+_FEWEST_ROWS_TO_MUTE, _MOST_SAMPLES_TO_MUTE = 150, 5
 
 
 class Probe(NamedTuple):
@@ -35,10 +36,16 @@ class Probe(NamedTuple):
 
 def probe(bank: FeatureBank, split: Split, plan: Plan, team: Team) -> Probe:
     """Fit a rough model to a sample, and see which crosses would add to it."""
+    if plan.clock.spent >= _PROBE_TIME:
+        return Probe(1.0, Crosses())
     order = split.fitted[shuffle(len(split.fitted), plan.seed)]
     n_rows = max(_PROBE_ROWS // max(plan.loss.n_outputs // 3, 1), _SCREEN_ROWS)
     sample = Split(np.sort(order[:n_rows]), split.held_out[shuffle(len(split.held_out), plan.seed)[:_SCREEN_ROWS]])
-    suspects = find_suspects(bank, sample.fitted) if n_rows >= _LEAST_SHARE_TO_MUTE * len(order) else ()
+    suspects = (
+        find_suspects(bank, sample.fitted)
+        if _FEWEST_ROWS_TO_MUTE <= len(order) <= n_rows * _MOST_SAMPLES_TO_MUTE
+        else ()
+    )
     with start_run(*bank.pose(sample, plan, Crosses(muted=suspects)), team) as run:
         before = after = run.measure()["validation_loss"]
         while len(run.rounds) < _PROBE_ROUNDS and plan.clock.spent < _PROBE_TIME:
@@ -51,6 +58,8 @@ def probe(bank: FeatureBank, split: Split, plan: Plan, team: Team) -> Probe:
         cleared = clear_suspects(bank, sample.fitted, suspects, strongest, pulls)
         crosses = Crosses(muted=tuple(index for index in suspects if index not in cleared))
         keys = [index for index in dict.fromkeys([*strongest, *cleared]) if index not in crosses.muted]
+    is_additive = 1 in (plan.trees.max_depth, (plan.trees.max_leaf_nodes or 0) - 1)  # as a user's stumps are
+    if plan.clock.spent < _PROBE_TIME and not is_additive:
         crosses = crosses._replace(
             groupings=choose_groupings(bank, sample.fitted, keys, pulls),
             arithmetic=_choose_arithmetic(bank, np.sort(order[:_SCREEN_ROWS]), shares, crosses, plan, team),

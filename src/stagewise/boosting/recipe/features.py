@@ -142,7 +142,8 @@ class FeatureBank:
         if "time" in roles:
             times = self.column(roles["time"], fitted)
             return np.searchsorted(np.sort(times), times) * N_INNER_FOLDS // len(times)
-        return mix(seed, fitted) % N_INNER_FOLDS
+        originals = self.problem.originals
+        return mix(seed, fitted if originals is None else originals[fitted]) % N_INNER_FOLDS
 
     def start_scores(self, split: Split) -> np.ndarray:
         """Those of the split's rows before the first round, rows x outputs."""

@@ -1,6 +1,6 @@
 """One automatic fit, from tables to a model."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from stagewise.boosting.progress import ProgressBar
 from stagewise.boosting.recipe import members, styles
 from stagewise.boosting.recipe.crosses import probe
 from stagewise.boosting.recipe.features import Crosses, FeatureBank
-from stagewise.boosting.recipe.judging import Judge
+from stagewise.boosting.recipe.judging import MOST_SCALE, Judge
 from stagewise.boosting.recipe.laps import Track
 from stagewise.boosting.recipe.members import Entry
 from stagewise.boosting.recipe.merging import merge
@@ -25,6 +25,8 @@ from stagewise.model.blend import Blend
 from stagewise.model.model import Model
 
 _RUNS_AT_ONCE = 16  # at most, on a small table
+_MOST_FOLDS_IN_DOUBT = 5
+_TIME_TO_SET_UP = 0.1  # of the limit
 _TIME_FOR_MEMBERS = 0.85  # of the limit: by when they are planned to be done
 
 
@@ -35,7 +37,8 @@ class Request:
     splits: Sequence[Split]
     given: Collection[str]  # the settings that no style may change
     n_members: int | None = None
-    held_out_scorer: Scorer | None = None  # for the held-out rows of all the splits in turn
+    spare_splits: Sequence[Split] = ()
+    scorer_for: Callable[[np.ndarray], Scorer] | None = None  # gives the scorer of these held-out rows
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
     watcher: Watcher | None = None
 
@@ -52,44 +55,69 @@ def fit_automatically(problem: Problem, plan: Plan, request: Request) -> tuple[M
     n_values = problem.targets.n_training * len(problem.schema) * _RUNS_AT_ONCE
     with ProgressBar(plan.n_rounds, plan.verbose) as bar, team_for(n_values, plan.n_jobs) as team:
         track = Track(FeatureBank(problem, plan, team), team)
-        judge = _make_judge(track.bank, request.splits)
-        trials, crosses = _prepare(track, judge, request)
-        bar.begin("trying", None)
-        trials = hold_trials(track, trials, list(zip(request.splits, crosses, strict=True)), bar)
-        shares = judge.mix([trial.change for trial in trials])
-        if entries := _enter_members(track.bank, trials, shares, request):
-            entries, score, held_out = _weigh(entries, dict(zip(trials, shares, strict=True)), judge, request)
+        if plan.clock.spent > _TIME_TO_SET_UP:  # each run would take about as long again
+            request = replace(request, splits=request.splits[:1], spare_splits=())
+        contest = _hold_contest(track, request, bar)
+        if request.spare_splits and plan.clock.spent < _TIME_TO_SET_UP and not contest.is_conclusive:
+            # What there is to learn may be too rare to have shown in these folds.
+            request = replace(request, splits=[*request.splits, *request.spare_splits][:_MOST_FOLDS_IN_DOUBT])
+            contest = _hold_contest(track, request, bar)
+        if entries := _enter_members(track.bank, contest, request):
+            entries, score, held_out = _weigh(entries, contest)
             bar.begin("refitting", max(entry.plan.n_rounds for entry in entries))
-            if fitted := refit(track, entries, crosses, score, request.scorers, request.watcher, bar):
+            if fitted := refit(track, entries, contest.crosses, score, request.scorers, request.watcher, bar):
                 is_whole = fitted[0].blend and fitted[0].blend.members == tuple(entry.member for entry in entries)
                 return *fitted, held_out if is_whole else held_out._replace(correction=None)
-        return _from_trials(trials, shares, judge, request)
+        return _from_trials(contest, request)
 
 
-def _make_judge(bank: FeatureBank, splits: Sequence[Split]) -> Judge:
-    start = np.concatenate([bank.start_scores(split)[len(split.fitted) :] for split in splits])
-    y, weights = bank.problem.targets.part(np.concatenate([each.held_out for each in splits]))
-    return Judge(bank.plan.loss, y, weights, start, [len(each.held_out) for each in splits], bank.plan.init is None)
+class _Contest(NamedTuple):
+    """The styles' trials on some splits."""
+
+    rows: np.ndarray  # held out
+    judge: Judge
+    scorer: Scorer | None
+    crosses: list[Crosses]  # by split
+    shares: dict[Trial, float]
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.judge.trust(np.sum([trial.change * share for trial, share in self.shares.items()], axis=0)) > 0.9
 
 
-def _prepare(track: Track, judge: Judge, request: Request) -> tuple[list[Trial], list[Crosses]]:
-    """The styles worth a trial, and each split's crosses."""
-    bank, fitted = track.bank, request.splits[0].fitted
-    curvature = float(bank.slopes(fitted, bank.start_scores(Split(fitted, fitted[:0])))[1].mean())
-    if bank.plan.step == "newton":
-        curvature = bank.plan.loss.penalty_unit(*bank.problem.targets.training) or curvature
-    rough = styles.apply_style(styles.PROBE, bank, request.given, curvature)
-    probes = track.map(lambda split, team: probe(bank, split, rough, team), request.splits)
+def _hold_contest(track: Track, request: Request, bar: ProgressBar) -> _Contest:
+    bank, splits, plan = track.bank, request.splits, track.bank.plan
+    rows, lengths = np.concatenate([split.held_out for split in splits]), [len(split.held_out) for split in splits]
+    starts = [bank.start_scores(split) for split in splits]
+    start = np.concatenate([own[len(split.fitted) :] for own, split in zip(starts, splits, strict=True)])
+    judge = Judge(plan.loss, *bank.problem.targets.part(rows), start, lengths, plan.init is None)
+    # A validation table is never learned from, so its drift is nothing that the refit could follow.
+    judge = judge.tempered("time" in dict(bank.problem.schema.roles) and not bank.problem.targets.has_validation)
+    scorer = request.scorer_for(rows) if request.scorer_for else None
+
+    curvature = float(bank.slopes(splits[0].fitted, starts[0][: len(splits[0].fitted)])[1].mean())
+    if plan.step == "newton":
+        curvature = plan.loss.penalty_unit(*bank.problem.targets.training) or curvature
+    rough, is_late = (
+        styles.apply_style(styles.PROBE, bank, request.given, curvature),
+        plan.clock.spent > _TIME_TO_SET_UP,
+    )
+    probes = track.map(lambda split, team: probe(bank, split, rough, team), splits)
     chosen = styles.choose_styles(bank, float(np.mean([each.loss for each in probes])), request.given)
     trials = [
-        Trial(style, styles.apply_style(style, bank, request.given, curvature), judge, request.held_out_scorer)
-        for style in (chosen[:2] if request.n_members == 1 else chosen)
+        Trial(style, styles.apply_style(style, bank, request.given, curvature), judge, scorer)
+        for style in chosen[: 1 if is_late else 2 if request.n_members == 1 else None]
     ]
-    return trials, [each.crosses for each in probes]
+    crosses = [each.crosses for each in probes]
+    bar.begin("trying", None)
+    trials = hold_trials(track, trials, list(zip(splits, crosses, strict=True)), bar)
+    shares = judge.mix([trial.change for trial in trials]).tolist()
+    return _Contest(rows, judge, scorer, crosses, dict(zip(trials, shares, strict=True)))
 
 
-def _enter_members(bank: FeatureBank, trials: Sequence[Trial], shares: np.ndarray, request: Request) -> list[Entry]:
+def _enter_members(bank: FeatureBank, contest: _Contest, request: Request) -> list[Entry]:
     """With no weights yet; and only as many as there is time for."""
+    trials, shares = list(contest.shares), np.array(list(contest.shares.values()))
     growth = bank.n_training / float(np.mean([len(split.fitted) for split in request.splits]))
     plans = [members.refit_plan(trial, growth, request.given) for trial in trials]
     costs = np.array([trial.pace * plan.n_rounds * growth for trial, plan in zip(trials, plans, strict=True)])
@@ -102,38 +130,29 @@ def _enter_members(bank: FeatureBank, trials: Sequence[Trial], shares: np.ndarra
     return []
 
 
-def _weigh(
-    entries: Sequence[Entry], shares: Mapping[Trial, float], judge: Judge, request: Request
-) -> tuple[list[Entry], float, HeldOut]:
+def _weigh(entries: Sequence[Entry], contest: _Contest) -> tuple[list[Entry], float, HeldOut]:
     """Give the members their styles' shares, rescaled on the held-out rows; and score that blend on those rows."""
-    trials = [entry.trial for entry in entries]
+    trials, judge, shares = [entry.trial for entry in entries], contest.judge, contest.shares
     total = sum(shares[trial] for trial in dict.fromkeys(trials))
     change = np.sum([trial.change * (shares[trial] / total) for trial in dict.fromkeys(trials)], axis=0)
-    scale = judge.rescale(change)[0]
+    scale = min(judge.rescale(change)[0], MOST_SCALE / max(*(trial.scale for trial in trials), 1.0))
     scale *= judge.trust(scale * change)
     weighed = [
         entry._replace(weight=float(scale * trial.scale * shares[trial] / (total * trials.count(trial))))
         for entry, trial in zip(entries, trials, strict=True)
     ]
-    held_out = HeldOut(np.concatenate([split.held_out for split in request.splits]), *judge.corrected(scale * change))
-    if request.held_out_scorer:
-        return weighed, request.held_out_scorer(trials[0].models[0], History(None), held_out.scores), held_out
-    return weighed, judge.loss(scale * change), held_out
+    held_out = HeldOut(contest.rows, *judge.plain.corrected(scale * change))
+    if contest.scorer:
+        return weighed, contest.scorer(trials[0].models[0], History(None), held_out.scores), held_out
+    return weighed, judge.plain.loss(scale * change), held_out
 
 
-def _from_trials(
-    trials: Sequence[Trial], shares: np.ndarray, judge: Judge, request: Request
-) -> tuple[Model, Curves, HeldOut]:
+def _from_trials(contest: _Contest, request: Request) -> tuple[Model, Curves, HeldOut]:
     """The best model so far, when there is no time to refit: the trials' own runs are its members."""
-    chosen = [
-        (trials[index], model) for index in np.argsort(-shares) if shares[index] for model in trials[index].models
-    ]
-    chosen = chosen[: request.n_members]
+    ranked = sorted((trial for trial, share in contest.shares.items() if share), key=lambda one: -contest.shares[one])
+    chosen = [(trial, model) for trial in ranked for model in trial.models][: request.n_members]
     entries = [Entry(trial, replace(trial.plan, n_rounds=trial.n_rounds), 0.0) for trial, _ in chosen]
-    entries, score, held_out = _weigh(entries, dict(zip(trials, shares, strict=True)), judge, request)
+    entries, score, held_out = _weigh(entries, contest)
     curves = {"training_loss": mean_curve([trial.training_losses for trial, _ in chosen])} | trial_curves(entries)
-    return (
-        merge([model for _, model in chosen], Blend(tuple(entry.member for entry in entries), score)),
-        curves,
-        held_out,
-    )
+    blend = Blend(tuple(entry.member for entry in entries), score)
+    return merge([model for _, model in chosen], blend), curves, held_out

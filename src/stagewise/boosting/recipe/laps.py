@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from stagewise.boosting.folds import Split
@@ -37,6 +38,7 @@ class Track:
 
             def start(entry: tuple[Split, Crosses, Plan], team: Team) -> Run:
                 split, crosses, plan = entry
+                plan = replace(plan, tuning=replace(plan.tuning, pool_bytes=plan.tuning.pool_bytes // len(entries)))
                 return stack.enter_context(start_run(*self.bank.pose(split, plan, crosses), team))
 
             yield self.map(start, entries)
@@ -46,7 +48,9 @@ class Track:
 
         def advance(goal: tuple[Run, int], team: Team) -> None:
             run, n_rounds = goal
-            while len(run.rounds) < n_rounds and not (run.rounds and run.plan.clock.is_up):
+            while (
+                len(run.rounds) < n_rounds and not (run.rounds and run.plan.clock.is_up) and not self._team.is_dismissed
+            ):
                 run.advance()
 
         self.map(advance, goals, n_started)

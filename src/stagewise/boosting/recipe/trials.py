@@ -23,6 +23,7 @@ LAP_ROUNDS = 10  # between two judgements
 _LEAST_PATIENCE, _PATIENCE_SHARE = 30, 0.1  # of the rounds so far
 # A tree must take this much of the loss, and a round this much of the fall so far, to be worth having.
 _LEAST_FALL, _LEAST_SHARE = 1e-5, 2e-7
+_RATES_TO_SETTLE = 5.0  # the sum of the rounds' rates after which a new level has been learned
 _TIME_FOR_CHOICE = 0.35  # of the limit; after that only the best style goes on
 
 
@@ -32,7 +33,7 @@ class Trial:
     def __init__(self, style: Style, plan: Plan, judge: Judge, scorer: Scorer | None) -> None:
         self.style, self.plan, self._judge, self._scorer = style, plan, judge, scorer
         self.n_rounds, self.scale, self.loss, self.change = 0, 1.0, math.inf, np.zeros_like(judge.start)
-        self.curves: dict[str, dict[int, float]] = {"validation_loss": {0: judge.first_loss}}  # by round
+        self.curves: dict[str, dict[int, float]] = {"validation_loss": {0: judge.plain.first_loss}}  # by round
         self.models: list[Model] = []
         self.training_losses = np.empty(0)
         self.pace = 0.0  # the share of the time limit that a round of one run takes
@@ -49,7 +50,8 @@ class Trial:
         self._latest_scale, loss = self._judge.rescale(change, max(self._latest_scale, 0.05))
         change *= self._latest_scale
         merit = self._scorer(runs[0].model(), History(None), self._judge.start + change) if self._scorer else -loss
-        scores = {"validation_loss": loss} | ({"validation_score": merit} if self._scorer else {})
+        reported = loss if self._judge.plain is self._judge else self._judge.plain.loss(change)
+        scores = {"validation_loss": reported} | ({"validation_score": merit} if self._scorer else {})
         for name, score in scores.items():
             self.curves.setdefault(name, {})[n_rounds] = score
         if merit > self._merit or not self.n_rounds:
@@ -59,6 +61,8 @@ class Trial:
                 self._last_progress = n_rounds
             self._merit = -math.inf if math.isnan(merit) else merit
             self.n_rounds, self.scale, self.loss, self.change = n_rounds, self._latest_scale, loss, change
+        if self._judge.has_drifted and self.n_rounds * self.plan.trees.learning_rate < _RATES_TO_SETTLE:
+            self._last_progress, self._merit = n_rounds, -math.inf
         patience = self.plan.patience or max(_LEAST_PATIENCE, _PATIENCE_SHARE * n_rounds)
         self.has_ended = n_rounds - self._last_progress >= patience or n_rounds >= self.plan.n_rounds
 
@@ -98,7 +102,7 @@ def _hold_heat(track: Track, heat: Sequence[Trial], splits: Sequence[tuple[Split
         runs_of = {trial: runs[index * len(splits) :][: len(splits)] for index, trial in enumerate(heat)}
         running, n_rounds = list(heat), 0
         while running:
-            n_rounds += heat[0].lap_rounds
+            n_rounds += min(heat[0].lap_rounds, max(n_rounds, 1)) if clock.has_limit else heat[0].lap_rounds
             track.advance([(run, n_rounds) for trial in running for run in runs_of[trial]], len(runs))
             for trial in running:
                 trial.review(runs_of[trial])
