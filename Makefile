@@ -12,13 +12,16 @@ demo: .venv/.installed
 	@head -n 4 demo/predictions.csv
 	@echo "The folder demo now has the model churn.sgw, predictions.csv, and the report churn.html."
 
+# The tests of Ctrl-C and CPU quotas need the machine to themselves.
 test: .venv/.installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --ignore tests/test_guest.py $(ARGS)
+	$(BIN)/python -m pytest tests/test_guest.py
 
 # The tests that drive the kernels, with every index checked. One that is out of bounds stops the process.
 test-bounds: .venv/.installed-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(ARGS) $(patsubst %,tests/test_%.py,\
-		arithmetic binning columns constraints determinism grower losses parameters prediction random_tables sampling sparse stopping targets)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 $(ARGS) $(patsubst %,tests/test_%.py,\
+		arithmetic binning constraints derived determinism dropout_and_goss forests grower linear_leaves loss_maths losses\
+		prediction random_tables recipe sampling shapley sparse stopping symmetric)
 
 # The kernels against the CPU's results, on a real card. Without one this fails. Use CUPY=cupy-cuda12x for CUDA 12.
 CUPY ?= cupy-cuda13x[ctk]
@@ -37,6 +40,7 @@ bench: .venv/.installed-bench
 
 docs: .venv/.installed
 	$(BIN)/python scripts/parameter_table.py
+	$(BIN)/python scripts/family_parameters.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

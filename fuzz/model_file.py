@@ -25,7 +25,7 @@ from stagewise import ModelFileError
 from stagewise.estimators.saving import from_bytes, to_document
 from stagewise.model.file.envelope import pack, unpack
 
-SEEDS = sorted((Path(__file__).parent.parent / "tests" / "saved_models").glob("*/*.sgw"))
+SEEDS = sorted((Path(__file__).parent.parent / "tests" / "saved_models").glob("**/*.sgw"))
 HANG_SECONDS, MOST_BYTES = 20, 1 << 26
 ROW_COUNTS = [1, 8, 20, 310]
 INTEGERS = [0, 1, 2, 7, 16, 17, 127, 128, 253, 254, 255, 256, 65535, 65536, 2**31 - 1, 2**31, 2**32, 2**63, 2**64 - 1]
@@ -170,6 +170,9 @@ def exercise(estimator, n_rows):
         each if column.kind in ("category", "number") else [None]
         for each, column in zip(cells, estimator.schema_, strict=True)
     ]
+    for _, position in estimator.schema_.roles:  # an offset or an exposure may have no gaps
+        if estimator.schema_[position].kind == "number":
+            cells[position] = [1.5]
     rows = [[each[row % len(each)] for each in cells] for row in range(n_rows)]
     try:
         estimator.schema_.read(rows)
@@ -179,7 +182,7 @@ def exercise(estimator, n_rows):
     assert np.array_equal(predictions, list(estimator.staged_predict(rows))[-1])
     assert len(estimator.apply(rows)) == len(rows)
     assert np.isfinite(estimator.feature_importances_).all()
-    if hasattr(estimator, "predict_proba"):
+    if hasattr(estimator, "predict_proba") and predictions.ndim == 1:
         assert np.allclose(estimator.predict_proba(rows).sum(axis=1), 1)
     assert np.array_equal(from_bytes(pack(to_document(estimator))).predict(rows), predictions)
 

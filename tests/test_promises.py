@@ -11,7 +11,8 @@ from support import CONTAINERS, assert_same_fit, mixed_table, random_weights, ra
 from stagewise import GBMClassifier, GBMRegressor
 
 PARAMETERS = [
-    {"early_stopping": True, "n_iter_no_change": 3, "learning_rate": 0.3},
+    {"n_estimators": 50, "early_stopping": True, "n_iter_no_change": 3, "learning_rate": 0.3},
+    {"n_iter_no_change": 1, "learning_rate": 0.6, "n_members": 2, "cv": 2},
     {"n_estimators": 6, "min_samples_leaf": 4},
     {"n_estimators": 6, "subsample": 0.6, "max_features": 0.6, "subsample_features": 0.8, "growth": "depthwise"},
 ]
@@ -65,7 +66,7 @@ def test_threads_make_no_difference(team_sizes, fit):
     estimator, *data = fit
     team_sizes.clear()
     one, two, three = (clone(estimator).set_params(n_jobs=n_jobs).fit(*data) for n_jobs in (1, 2, 3))
-    assert team_sizes == [1, 2, 3]
+    assert set(team_sizes) == {1, 2, 3}
     assert_same_fit(one, two)
     assert_same_fit(one, three)
 

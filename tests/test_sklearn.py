@@ -26,12 +26,13 @@ EXPECTED_FAILURES = {
     )
     for kind in ("dense", "sparse")
 }
+QUICK = {"learning_rate": 0.5, "n_iter_no_change": 2}  # the automatic fit, with few rounds
 FAMILY = [ForestRegressor, ForestClassifier, AdaBoostRegressor, AdaBoostClassifier, DeepBoostClassifier]
 CHECKS = [
     pytest.param(
         estimator, check, id=f"{estimator}-{check.func.__name__}", marks=EXPECTED_FAILURES.get(check.func.__name__, ())
     )
-    for each in (GBMRegressor(), GBMClassifier(), *(kind(n_estimators=10) for kind in FAMILY))
+    for each in (GBMRegressor(**QUICK), GBMClassifier(**QUICK), *(kind(n_estimators=10) for kind in FAMILY))
     for estimator, check in estimator_checks_generator(each)
 ]
 

@@ -17,6 +17,7 @@ from stagewise import GBMClassifier, GBMRegressor
 X, y = numeric_table(600)
 CLASSES = classes_of(y, 3)
 Grade = enum.IntEnum("Grade", "LOW MIDDLE HIGH")
+QUICK = {"learning_rate": 0.6, "n_iter_no_change": 1, "n_members": 2}  # the automatic fit, with few rounds
 LABELS = [  # each in sorted order
     np.array(["ant", "bee", "cat"]),
     np.array(["", "nan", "温度"], object),
@@ -32,7 +33,7 @@ LABELS = [  # each in sorted order
 @pytest.mark.parametrize("labels", LABELS, ids=str)
 def test_labels_come_back_as_given_also_from_y_val_and_class_weight(labels):
     def fit(labels):
-        model = GBMClassifier(class_weight={labels[0]: 3, labels[2]: 0.5})
+        model = GBMClassifier(**QUICK, class_weight={labels[0]: 3, labels[2]: 0.5})
         return model.fit(X[:400], labels[CLASSES[:400]], X_val=X[400:], y_val=labels[CLASSES[400:]])
 
     model, expected = fit(labels), fit(np.arange(3))
@@ -56,8 +57,8 @@ def test_labels_come_back_as_given_also_from_y_val_and_class_weight(labels):
 )
 def test_labels_in_any_container(convert):
     labels = np.array(["a", "b", "c"])[CLASSES].tolist()
-    model = GBMClassifier().fit(X, convert(labels))
-    assert_same_fit(model, GBMClassifier().fit(X, CLASSES))
+    model = GBMClassifier(**QUICK).fit(X, convert(labels))
+    assert_same_fit(model, GBMClassifier(**QUICK).fit(X, CLASSES))
     assert model.classes_.tolist() == ["a", "b", "c"]
 
 
@@ -98,9 +99,9 @@ def test_a_constant_target_gives_no_splits(value):
 
 
 def test_numeric_targets_of_any_type():
-    expected = GBMRegressor().fit(X, CLASSES.astype(float))
+    expected = GBMRegressor(**QUICK).fit(X, CLASSES.astype(float))
     for other in (CLASSES.astype(np.uint8), CLASSES.astype(np.float16), [decimal.Decimal(int(i)) for i in CLASSES]):
-        assert_same_fit(GBMRegressor().fit(X, other), expected)
+        assert_same_fit(GBMRegressor(**QUICK).fit(X, other), expected)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from stagewise.losses.linked import as_linked
 from stagewise.runtime.team import Team
 
 _SMALL_TABLE = 60_000  # rows x outputs: a lap is then short, and several runs fit in memory
+_SHARED_TREE = 20_000  # rows from which threads gain as much by sharing out each tree
 _TINY_TABLE = 2_000  # rows: even a lone run is better off on one thread
 
 
@@ -27,8 +28,8 @@ class Track:
     def map(self, work: Callable[[Any, Team], Any], items: Sequence[Any], n_at_once: int | None = None) -> list[Any]:
         """Call `work(item, team)` for each item. Runs that were started `n_at_once` must be advanced that way."""
         is_enough = 2 * (n_at_once or len(items)) > self._team.size or self.bank.n_training < _TINY_TABLE
-        is_built_in = as_compiled(self.bank.plan.loss) or as_linked(self.bank.plan.loss)
-        if self.is_small and is_enough and is_built_in:  # a user's loss may not be thread-safe
+        is_built_in = as_compiled(self.bank.plan.loss) or as_linked(self.bank.plan.loss)  # and so thread-safe
+        if self.is_small and self.bank.n_training < _SHARED_TREE and is_enough and is_built_in:
             return self._team.map(lambda item: work(item, Team(1)), items)
         return [work(item, self._team) for item in items]
 
