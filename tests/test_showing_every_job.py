@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn import metrics
 
 from stagewise import GBMRanker, GBMRegressor, GBMSurvival, plot
-from stagewise.report import figures, jobs
+from stagewise.report import figures
 
 
 @cache
@@ -36,7 +36,6 @@ def drawings(monkeypatch):
         return figures.Picture(title, caption, "data:,")
 
     monkeypatch.setattr(figures, "picture", picture)
-    monkeypatch.setattr(jobs, "picture", picture)
     return found
 
 

@@ -71,7 +71,7 @@ def bar(share: float) -> str:
 def print_scores(title: str, scores: Sequence[dict[str, Any]]) -> None:
     rows = [(each["name"], figure(each["value"]), figure(each["baseline"])) for each in scores]
     print_table(title, ("", "model", "baseline"), rows, (1, 2))
-    print_line("  The baseline is the best guess that uses no column.")
+    print_line("  The baseline is the best guess that learns from no column.")
 
 
 def print_columns(title: str, columns: Sequence[dict[str, Any]]) -> None:

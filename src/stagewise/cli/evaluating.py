@@ -12,8 +12,8 @@ from stagewise.cli.reading.files import expand
 from stagewise.cli.reading.following import wanted_names, with_memory
 from stagewise.cli.reading.habits import Memory
 from stagewise.cli.reading.source import Desk
-from stagewise.cli.scores import score
 from stagewise.cli.writing import check_outputs
+from stagewise.report.jobs import measure
 from stagewise.report.rows import HELD_OUT, UNKNOWN, find_origin
 
 
@@ -39,8 +39,6 @@ def evaluate(
         raise UsageProblem("--event names the column of events for a model of survival, and is for no other.")
     if loss.n_targets > 1 and task in (models.REGRESSION, models.CLASSIFICATION):
         raise UsageProblem("This model has several targets, and evaluate takes one. Use its method score in Python.")
-    if report:
-        models.require_reportable(task, loss)
     with Desk(with_memory(choices, memory), threads) as desk:
         data = Data(paths, [*wanted_names(model), target], desk)
         data.position(target, "--target")
@@ -50,7 +48,7 @@ def evaluate(
             weight = memory.weight
         rows = read_labelled(model, data, target, weight, event)
     with refusals_as(DataProblem, data.name):
-        scores = describe_scores(score(model, rows))
+        scores = describe_scores(measure(model, *rows))
         origin = find_origin(model, model.schema_.read(rows.X), slice(None))
     if origin.kind not in (HELD_OUT, UNKNOWN):
         say(f"Warning: {origin.headline} Only new rows show how well the model will do.")

@@ -67,8 +67,6 @@ def fit(
         task, rows, roles = training.task, training.rows, training.roles
         given |= {f"{role}_column": name for role, name in roles.items() if f"{role}_column" in given}
         model = settings.build(recipe.method, task.name, given)
-        if report:
-            models.require_reportable(task.name, settings.loss_of(model))
         say(f"Task: {task.name}, {task.reason}." + " --task overrides." * (recipe.task is None))
         say(f"Fitting {counted(len(rows.y), 'row')} of {counted(rows.X.num_columns, 'column')}.")
         habits = {each.name: each.habit for each in training.columns}
@@ -170,7 +168,8 @@ def _fit_and_score(
     model: Any, rows: Rows, holds_out: bool, test_paths: Sequence[str], memory: Memory, desk: Desk
 ) -> tuple["Estimate", Rows]:
     """The held-out scores, and the rows for a report."""
-    from stagewise.cli import held_out, scores
+    from stagewise.cli import held_out
+    from stagewise.report.jobs import measure
 
     test, origin, start = None, "", time.perf_counter()
     if holds_out:
@@ -191,7 +190,7 @@ def _fit_and_score(
         test, origin = read_labelled(model, data, memory.target, weight, memory.event), f"of {data.name}"
     assert test
     test = held_out.of_known_classes(model, test) if holds_out else test
-    estimate = held_out.Estimate(scores.score(model, test), f"{counted(len(test.y), 'row')} {origin}", len(test.y))
+    estimate = held_out.Estimate(measure(model, *test), f"{counted(len(test.y), 'row')} {origin}", len(test.y))
     held_out.learn_intervals(model, test)
     return estimate, test
 

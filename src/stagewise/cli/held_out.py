@@ -1,5 +1,6 @@
 """Fitting, and scores on rows that were held out. A score on training rows is never given in their place."""
 
+import copy
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from stagewise.boosting.folds import Split, grouped_splits, later_split, shuffle
 from stagewise.cli.labelled import Rows, as_array
 from stagewise.cli.models import RANKING, REGRESSION, has_one_prediction, task_of
 from stagewise.cli.problems import counted
-from stagewise.cli.scores import score, with_scores
+from stagewise.report.jobs import measure
 from stagewise.report.scores import Score, fit_estimate
 
 _FOLDS, _FEWEST_HELD_OUT = 5, 2
@@ -40,13 +41,15 @@ def fit_and_listen(estimator: Any, rows: Rows) -> Estimate | None:
     if heard and heard[0][1] == len(rows.y):  # else class weights of 0 have renumbered the rows
         held_out = heard[0][0]
         taken = rows.take(held_out.rows)
-        stand_in = with_scores(estimator, taken.X, held_out.scores)
+        stand_in = copy.copy(estimator)
+        stand_in._known_scores = taken.X, np.ascontiguousarray(held_out.scores, np.float64)
         origin = f"{counted(len(taken.y), 'row')} that the fit held out (they also guided it, so expect a little less)"
-        return Estimate(score(stand_in, taken), origin, len(taken.y))
+        return Estimate(measure(stand_in, *taken), origin, len(taken.y))
     if not has_one_prediction(task_of(estimator), estimator._fitted().loss):
         return None
     was_scored = getattr(estimator, "oob_score_", getattr(estimator, "validation_score_", None)) is not None
-    if was_scored and (estimate := fit_estimate(estimator, estimator._truth(*rows))) and not estimate.is_doubted:
+    estimate = fit_estimate(estimator, estimator._truth(*rows), rows.X) if was_scored else None
+    if estimate and not estimate.is_doubted:
         return Estimate([estimate], "the rows that the fit held out")
     return None
 
@@ -101,7 +104,7 @@ def fit_again(estimator: Any, rows: Rows, seconds_spent: float) -> Estimate:
     try:
         twin.fit(*rows.take(split.fitted))
         taken = of_known_classes(twin, rows.take(split.held_out))
-        scores = score(twin, taken)
+        scores = measure(twin, *taken)
     except ValueError as error:
         return Estimate([], f"a second fit without a fifth of the rows failed. {str(error).rstrip('.')}")
     origin = f"{counted(len(taken.y), 'row')} held out of a second fit, on {len(split.fitted):,} others"

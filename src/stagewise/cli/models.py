@@ -40,13 +40,10 @@ def has_one_prediction(task: str, loss: Any) -> bool:
 
 def leading_output(model: Any) -> int:
     """Of a regressor with several: the quantile nearest the median, or else the first."""
-    levels = getattr(model._fitted().loss, "levels", [0.5])
-    return min(range(len(levels)), key=lambda at: abs(levels[at] - 0.5))
+    from stagewise.explain.outcome import middle_quantile
+    from stagewise.losses import Quantile
 
-
-def require_reportable(task: str, loss: Any) -> None:
-    if not has_one_prediction(task, loss):
-        raise UsageProblem("--report is for a model that predicts one class or one number for each row.")
+    return middle_quantile(loss) if isinstance(loss := model._fitted().loss, Quantile) else 0
 
 
 def check_report(path: str | None) -> None:

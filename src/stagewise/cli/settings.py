@@ -61,16 +61,6 @@ def implied_task(recipe: Recipe, given: dict[str, Any]) -> tuple[str, str] | Non
     return (REGRESSION, "since there is an exposure") if "exposure_column" in given else None
 
 
-def loss_of(estimator: Any) -> Any:
-    """Before the fit, and only as far as the number of outputs goes."""
-    from stagewise.losses import Loss, names
-
-    if type(estimator).__name__ != "GBMRegressor":
-        return Loss()
-    with refusals_as(UsageProblem):
-        return names.named_loss(estimator.loss, names.REGRESSION, "GBMRegressor")
-
-
 def _classes(method: str) -> dict[str, Any]:
     names = {task: _PREFIXES[method] + suffix for task, suffix in _SUFFIXES.items()}
     return {task: getattr(stagewise, name) for task, name in names.items() if name in stagewise.__all__}

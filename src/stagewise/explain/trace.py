@@ -7,6 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from stagewise.explain.display import as_frame
 from stagewise.losses.compiled import weighted_mean
 from stagewise.losses.linked import as_linked
 from stagewise.model.model import Model
@@ -53,9 +54,9 @@ class TracedRound:
         columns |= {"prediction": self.prediction.ravel(), "loss": self.loss.repeat(width)}
         return columns | {name: each.ravel() for name in _PER_OUTPUT if (each := getattr(self, name)) is not None}
 
-    def to_frame(self, library: str = "pandas") -> Any:
+    def to_frame(self, backend: str = "auto") -> Any:
         """That table as a dataframe of "pandas", "polars" or "pyarrow"."""
-        return _as_frame(self.columns(), library)
+        return as_frame(self.columns(), backend)
 
     def _view(self) -> tuple[str, dict[str, np.ndarray]]:
         accuracy = "" if self.accuracy is None else f", accuracy {self.accuracy:.4g}"
@@ -148,14 +149,14 @@ class Trace(Sequence[TracedRound]):
         """A classifier's accuracy after each round."""
         return None if self.classes is None else self._curves["accuracy"][1:]
 
-    def summary(self, library: str = "pandas") -> Any:
+    def summary(self, backend: str = "auto") -> Any:
         """Those curves as a dataframe, in which round 0 is the start."""
-        return _as_frame(self._curves, library)
+        return as_frame(self._curves, backend)
 
-    def to_frame(self, library: str = "pandas") -> Any:
+    def to_frame(self, backend: str = "auto") -> Any:
         """Every round's table, one below the other, as a dataframe of "pandas", "polars" or "pyarrow"."""
         tables = [each.columns() for each in self]
-        return _as_frame({name: np.concatenate([table[name] for table in tables]) for name in tables[0]}, library)
+        return as_frame({name: np.concatenate([table[name] for table in tables]) for name in tables[0]}, backend)
 
     def _title(self) -> str:
         return f"Trace of {len(self):,} rounds on {len(self.y):,} rows; .round(1) shows the first row by row"
@@ -203,12 +204,6 @@ class Trace(Sequence[TracedRound]):
 def _flat(scores: np.ndarray) -> np.ndarray:
     """A copy, in the shape that a loss takes."""
     return (scores[:, 0] if scores.shape[1] == 1 else scores).copy()
-
-
-def _as_frame(columns: dict[str, np.ndarray], library: str) -> Any:
-    import narwhals
-
-    return narwhals.from_dict(columns, backend=library).to_native()  # type: ignore[arg-type]
 
 
 def _cells(columns: dict[str, np.ndarray]) -> list[list[str]]:

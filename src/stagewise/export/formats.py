@@ -45,6 +45,8 @@ def _refuse_unwritten_parts(model: Model) -> None:
             'An estimator as init is Python code, which cannot be exported. Fit with init="auto", or put its raw '
             "scores in a column, name that as offset_column, and export to .onnx."
         )
+    if model.linear_leaves:
+        raise ValueError('No export can hold linear leaves. Fit with leaf="constant", or use save instead.')
     unknown = [f"{role}_column" for role, _ in model.schema.roles if role not in _WRITTEN_ROLES]
     unknown += [
         field.name

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.explain.outcome import Fitted, counted, outcome_of
-from stagewise.report import cautions, columns, description, figures, jobs, scores
+from stagewise.report import cautions, columns, description, figures, job_figures, jobs, scores
 from stagewise.report.rendering import render
 from stagewise.report.rows import HELD_OUT, TRAINING, find_origin
 from stagewise.report.scores import Findings, Score
@@ -54,10 +54,11 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
         findings = Findings(outcome.truth, scores.measure(model, X, outcome), [outcome.truth])
         errors = figures.of_errors(outcome)
     else:
-        findings, errors = jobs.examine(model, X, y, sample_weight)
+        findings, raw = jobs.examine(model, X, y, sample_weight)
+        errors = job_figures.of_errors(own.loss, findings, raw)
     (truth, measured, targets), table = findings, own.schema.read(X, type(model).__name__)
     origin = find_origin(model, table, truth.rows)
-    estimate = scores.fit_estimate(model, truth if origin.kind == TRAINING else None)
+    estimate = scores.fit_estimate(model, truth if origin.kind == TRAINING else None, X)
     is_new = origin.new_rows
     on_new_rows = [] if is_new is None or not outcome else scores.measure_part(model, X, outcome, is_new, table.n_rows)
     trusted = measured if origin.kind == HELD_OUT else on_new_rows
@@ -71,6 +72,7 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
         name=type(model).__name__,
         n_rows=len(truth.y),
         is_weighted=truth.weights is not None,
+        has_offset=own.has_offset,
         origin=origin,
         scores=measured,
         estimate=estimate,

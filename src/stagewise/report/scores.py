@@ -1,6 +1,7 @@
 """A model's scores on some rows, each beside that of the best constant for those rows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Score(NamedTuple):
     meaning: str
     is_share: bool = False
     is_doubted: bool = False  # of a fit's own estimate: whether its rows may have been trained on
-    is_merit: bool = False  # whether higher is better, for a score that a model is judged by
+    is_merit: bool = False  # whether higher is better
 
     def text(self, value: float | None) -> str:
         return "" if value is None else percent(value) if self.is_share else number(value)
@@ -45,11 +46,44 @@ class ClassScore(NamedTuple):
 
 def measure(model: Fitted, X: Any, outcome: Outcome) -> list[Score]:
     """The first is an error, by which the model is judged against the constant."""
+    truth = outcome.truth
+    found = _of_outcome(model, outcome, lambda: model._scores(X)[truth.rows])
+    return beside_offsets(found, model, X, truth, partial(_of_raw, model, truth))
+
+
+def _of_outcome(model: Fitted, outcome: Outcome, find_raw: Callable[[], np.ndarray]) -> list[Score]:
     if outcome.truth.classes is not None:
         return of_classes(outcome)
-    loss, truth, usual = model._fitted().loss, outcome.truth, of_numbers(outcome)
-    own = [] if type(loss) is SquaredError else own_loss(model, truth, model._scores(X)[truth.rows])
+    loss, usual = model._fitted().loss, of_numbers(outcome)
+    own = [] if type(loss) is SquaredError else own_loss(model, outcome.truth, find_raw())
     return usual + own if isinstance(loss, Distribution) else own + usual  # a likelihood has no natural 0
+
+
+def _of_raw(model: Fitted, truth: Truth, raw: np.ndarray) -> list[Score]:
+    predicted = model._numbers(raw) if truth.classes is None else model._probabilities(raw)
+    return _of_outcome(model, Outcome(truth, predicted), lambda: raw)
+
+
+def beside_offsets(
+    found: list[Score], model: Fitted, X: Any, truth: Truth, measure_raw: Callable[[np.ndarray], list[Score]]
+) -> list[Score]:
+    """A model gets no credit for offsets and exposures: a constant may have them too, wherever they help it."""
+    if (start := _start_from_offsets(model, X, truth)) is None:
+        return found
+    return [
+        own._replace(baseline=(max if own.is_merit else min)(own.baseline or 0.0, rival.value))
+        for own, rival in zip(found, measure_raw(start), strict=True)
+    ]
+
+
+def _start_from_offsets(model: Fitted, X: Any, truth: Truth) -> np.ndarray | None:
+    """Raw scores, rows x outputs: the offsets, plus the constant that suits them best."""
+    own = model._fitted()
+    if not own.has_offset or (by_row := own.schema.offsets(own.schema.read(X))) is None:
+        return None
+    loss, y = own.loss, truth.y.astype(np.float64)
+    offsets = loss.spread(by_row[truth.rows])
+    return offsets + (loss.best_start(y, truth.weights, offsets) if loss.is_valid_target(y).all() else own.init)
 
 
 def measure_part(model: Fitted, X: Any, outcome: Outcome, is_taken: np.ndarray, n_rows: int) -> list[Score]:
@@ -91,9 +125,8 @@ def of_numbers(outcome: Outcome) -> list[Score]:
         ),
     ]
     if np.ptp(y):
-        scores.append(
-            Score("R²", 1 - squared / spread, 0.0, "The share of the variation that is explained. 1 is perfect.")
-        )
+        meaning = "The share of the variation that is explained. 1 is perfect."
+        scores.append(Score("R²", 1 - squared / spread, 0.0, meaning, is_merit=True))
     return scores
 
 
@@ -102,26 +135,28 @@ def own_loss(model: Fitted, truth: Truth, raw: np.ndarray) -> list[Score]:
     loss = model._fitted().loss
     if not loss.is_valid_target(truth.y).all():
         return []
-    value = mean_of(truth)(loss.on(truth.y, truth.weights)(raw if loss.n_outputs > 1 else raw[:, 0])[0])
     meaning = "What the model was fitted to minimise. Lower is better."
-    return [Score(loss_name(model).capitalize(), value, _constant_loss(model, truth), meaning)]
+    return [Score(loss_name(model).capitalize(), _mean_loss(model, truth, raw), _constant_loss(model, truth), meaning)]
+
+
+def _mean_loss(model: Fitted, truth: Truth, raw: np.ndarray) -> float:
+    loss = model._fitted().loss
+    return mean_of(truth)(loss.on(truth.y, truth.weights)(raw if loss.n_outputs > 1 else raw[:, 0])[0])
 
 
 def _constant_loss(model: Fitted, truth: Truth) -> float:
     loss = model._fitted().loss
     constant = loss.best_constant(truth.y, truth.weights)
-    raw = np.full(len(truth.y) if loss.n_outputs == 1 else (len(truth.y), loss.n_outputs), constant)
-    return mean_of(truth)(loss.on(truth.y, truth.weights)(raw)[0])
+    return _mean_loss(model, truth, np.full((len(truth.y), loss.n_outputs), constant))
 
 
 def of_classes(outcome: Outcome) -> list[Score]:
-    from sklearn.metrics import roc_auc_score
-
     truth, predicted = outcome
     y, mean, n_classes = truth.y, mean_of(truth), predicted.shape[1]
     totals, is_right = np.bincount(y, truth.weights, n_classes), predicted.argmax(axis=1) == y
     shares, given = totals / totals.sum(), np.maximum(predicted[np.arange(len(y)), y], _LEAST_PROBABILITY)
     recalls = [each.recall for each in by_class(outcome) if each.recall is not None]
+    balanced, share = float(np.mean(recalls)), partial(Score, is_share=True, is_merit=True)
     scores = [
         Score(
             "Log loss",
@@ -129,21 +164,20 @@ def of_classes(outcome: Outcome) -> list[Score]:
             mean(-np.log(shares[y])),
             "The error of the probabilities. Lower is better.",
         ),
-        Score("Accuracy", mean(is_right), float(shares.max()), "The share of rows that get the right class.", True),
-        Score(
-            "Balanced accuracy",
-            float(np.mean(recalls)),
-            1 / len(recalls),
-            "The same, with each class counting equally.",
-            True,
-        ),
+        share("Accuracy", mean(is_right), float(shares.max()), "The share of rows that get the right class."),
+        share("Balanced accuracy", balanced, 1 / len(recalls), "The same, with each class counting equally."),
     ]
     if n_classes == 2 and totals.all():
         meaning = "How often two rows of different classes are put in the right order. 1 is perfect."
-        scores.append(
-            Score("ROC AUC", float(roc_auc_score(y, predicted[:, 1], sample_weight=truth.weights)), 0.5, meaning)
-        )
+        scores.append(Score("ROC AUC", _share_in_order(truth, predicted[:, 1]), 0.5, meaning, is_merit=True))
     return scores
+
+
+def _share_in_order(truth: Truth, said: np.ndarray) -> float:
+    """Of the pairs of rows from two classes, where a tie counts half. sklearn.metrics is slow to import."""
+    distinct, ranks = np.unique(said, return_inverse=True)
+    first, second = np.bincount(2 * ranks + truth.y, truth.weights, 2 * len(distinct)).reshape(-1, 2).T
+    return float(second @ (first.cumsum() - first / 2) / first.sum() / second.sum())
 
 
 def by_class(outcome: Outcome) -> list[ClassScore]:
@@ -165,8 +199,8 @@ def by_class(outcome: Outcome) -> list[ClassScore]:
     ]
 
 
-def fit_estimate(model: Fitted, training: Truth | None = None) -> Score | None:
-    """The score that the fit itself measured on rows that it held out. The `training` targets give it a baseline."""
+def fit_estimate(model: Fitted, training: Truth | None = None, X: Any = None) -> Score | None:
+    """The score that the fit itself measured on rows that it held out. X's `training` targets give it a baseline."""
     score = getattr(model, "oob_score_", None)
     if score is not None:
         meaning = "Each row was predicted by the trees that did not draw it."
@@ -193,7 +227,11 @@ def fit_estimate(model: Fitted, training: Truth | None = None) -> Score | None:
     if isinstance(loss := model._fitted().loss, RankingLoss):
         return Score(metric_name(loss), 1 - score, None, f"{meaning} 1 is perfect.", is_merit=True)
     # A loss that compares rows depends on how many there are, so that of other rows is no baseline for it.
-    baseline = None if training is None or isinstance(loss, LinkedLoss) else _constant_loss(model, training)
+    baseline = None
+    if training is not None and not isinstance(loss, LinkedLoss):
+        baseline = _constant_loss(model, training)
+        if (start := _start_from_offsets(model, X, training)) is not None:
+            baseline = min(baseline, _mean_loss(model, training, start))
     if type(loss) is SquaredError:
         return Score("Root mean squared error", score**0.5, baseline and baseline**0.5, meaning)
     return Score(loss_name(model).capitalize(), score, baseline, meaning)
