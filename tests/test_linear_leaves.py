@@ -158,10 +158,11 @@ def test_what_cannot_be_exact_is_refused_by_name(tmp_path):
     for call in (
         lambda: model.explain(X),
         lambda: model.strongest_interactions(X),
-        lambda: model.export(tmp_path / "model.txt"),
         lambda: fitted(0, X, y, dropout=0.1),
         lambda: fitted(0, X, y, device="cuda"),
     ):
         with pytest.raises(ValueError, match="linear"):
             call()
+    with pytest.raises(ValueError, match=r'linear leaves.*leaf="constant"'):
+        model.export(tmp_path / "model.txt")
     assert model.partial_dependence(X, 0).average.shape == (40,)

@@ -190,6 +190,18 @@ def test_the_score_is_harrells_concordance():
     assert model.score(X, TIMES) == pytest.approx((0.5 + 0.5 * np.sign(risks[:, None] - risks))[is_first].mean())
 
 
+def test_a_flag_that_means_something_else_is_refused():
+    import pandas as pd
+
+    job = JOBS["aft"]
+    with pytest.raises(ValueError, match="'is_censored' says the opposite"):
+        job._replace(y=pd.DataFrame({"days": TIMES.time, "is_censored": ~TIMES.event})).fit()
+    with pytest.raises(ValueError, match="flags other than 0 and 1"):
+        job._replace(y=pd.DataFrame({"dead": TIMES.event + 1, "days": TIMES.time + 2})).fit()
+    named = job._replace(y=pd.DataFrame({"days": TIMES.time, "uncensored": TIMES.event}))
+    assert_array_equal(named.fit().predict(X), job.fit().predict(X))
+
+
 def test_every_form_of_survival_target_gives_the_same_model():
     import pandas as pd
 

@@ -22,6 +22,7 @@ from sklearn.linear_model import Ridge
 import stagewise
 from stagewise import GBMClassifier, GBMRegressor
 from stagewise.report import figures
+from stagewise.report.scores import fit_estimate
 
 NEW_X, NEW_Y = awkward_table(300, seed=1)
 PLAIN = np.random.default_rng(0).normal(size=(600, 3))
@@ -108,6 +109,30 @@ class TestFigures:
             names = "neg_log_loss", "accuracy", "balanced_accuracy", "roc_auc"
             expected = [abs(metrics.get_scorer(name)(own, NEW_X, y)) for name in names]
             assert [getattr(score, field) for score in scores] == pytest.approx(expected)
+
+    def test_the_area_under_the_curve_counts_weights_and_ties(self):
+        y, weights = NOISY > 0, np.arange(600) % 4
+        model = GBMClassifier(n_estimators=1, max_depth=2).fit(PLAIN, y)
+        expected = metrics.roc_auc_score(y, model.decision_function(PLAIN), sample_weight=weights)
+        assert model.report(PLAIN, y, sample_weight=weights).scores[-1].value == pytest.approx(expected)
+
+    def test_a_model_gets_no_credit_for_an_exposure(self):
+        years = np.exp(PLAIN[:, 0])
+        X, y = np.column_stack([years, PLAIN[:, 1]]), np.random.default_rng(3).poisson(5 * years)
+        model = GBMRegressor(n_estimators=3, loss="poisson", exposure_column=0)
+        model.fit(X[:300], y[:300], X_val=X[300:], y_val=y[300:])
+        report, flat = model.report(X[300:], y[300:]), years * y[300:].sum() / years[300:].sum()
+        assert report.scores[0].baseline == pytest.approx(metrics.mean_poisson_deviance(y[300:], flat[300:]))
+        assert report.scores[-1].baseline == pytest.approx(metrics.r2_score(y[300:], flat[300:]))
+        assert "no better than a constant" in " ".join(report.warnings)
+        flat = years[:300] * y[:300].sum() / years[:300].sum()
+        estimate = fit_estimate(model, model._truth(X[:300], y[:300]), X[:300])
+        assert estimate.baseline == pytest.approx(metrics.mean_poisson_deviance(y[:300], flat))
+
+    def test_nor_for_the_order_that_an_offset_gives(self):
+        model = GBMClassifier(n_estimators=3, offset_column=0).fit(PLAIN, NOISY > 0)
+        expected = metrics.roc_auc_score(NOISY > 0, PLAIN[:, 0])
+        assert model.report(PLAIN, NOISY > 0).scores[-1].baseline == pytest.approx(expected)
 
     def test_only_new_rows_are_called_held_out(self):
         model, X, y = fitted("number")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -37,6 +37,7 @@ class Training(NamedTuple):
     n_left_out: int
     columns: list[Learned]  # all that were read
     roles: dict[str, str]  # such as "target" and "group", each with its column
+    place: Callable[[int], str]  # the file and line of one of `rows`
 
 
 def fit(
@@ -67,6 +68,8 @@ def fit(
         task, rows, roles = training.task, training.rows, training.roles
         given |= {f"{role}_column": name for role, name in roles.items() if f"{role}_column" in given}
         model = settings.build(recipe.method, task.name, given)
+        if recipe.method == "gbm" and task.name != models.CLASSIFICATION:
+            _check_targets(model, training)
         say(f"Task: {task.name}, {task.reason}." + " --task overrides." * (recipe.task is None))
         say(f"Fitting {counted(len(rows.y), 'row')} of {counted(rows.X.num_columns, 'column')}.")
         habits = {each.name: each.habit for each in training.columns}
@@ -127,8 +130,10 @@ def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any], implie
     numbers, columns = {roles.get(role) for role in ("weight", "offset", "exposure")}, {}
     for name in names:
         kind = CATEGORY if name in labels else NUMBER if name in numbers else None
-        kind = BOOLEAN if name == roles.get("event") else kind
-        columns[name] = task.target if name == roles["target"] else cells.read(name, kind or cells.kind(name))
+        if name == roles.get("event"):
+            columns[name] = _read_events(cells, name)
+        else:
+            columns[name] = task.target if name == roles["target"] else cells.read(name, kind or cells.kind(name))
         cells.release(name)
     weights = columns[roles["weight"]].values if "weight" in roles else None
     is_kept = keep_rows(task.target.values, weights, (roles["target"], roles.get("weight", "")), data, cells.place)
@@ -142,6 +147,9 @@ def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any], implie
     def kept(values: Any) -> Any:
         return values if is_kept.all() else values.filter(is_kept)
 
+    def place(row: int) -> str:
+        return cells.place(int(np.flatnonzero(is_kept)[row]))
+
     X = pa.table([kept(columns[name].values) for name in features], names=features)
     y = as_array(kept(task.target.values))
     y = with_events(y, kept(columns[roles["event"]].values)) if "event" in roles else y
@@ -150,7 +158,30 @@ def _read(data: Data, target: str, recipe: Recipe, given: dict[str, Any], implie
         raise DataProblem(
             f"{data.name}: the target {roles['target']!r} is always {listed(rows.y[:1])}. It takes two classes."
         )
-    return Training(task, rows, cells.n_rows - len(rows.y), list(columns.values()), roles)
+    return Training(task, rows, cells.n_rows - len(rows.y), list(columns.values()), roles, place)
+
+
+def _read_events(cells: Cells, name: str) -> Learned:
+    try:
+        return cells.read(name, BOOLEAN)
+    except DataProblem as problem:  # whose usual cures, gaps and labels, an event cannot take
+        raise DataProblem(
+            f"{str(problem).partition(', like the rest')[0]}. "
+            "--event needs true, yes or 1 where the event was seen, and false, no or 0 where it was not."
+        ) from None
+
+
+def _check_targets(model: Any, training: Training) -> None:
+    """The library would name the row by its number among those that were kept, which is no line of the file."""
+    from stagewise.estimators.times import refuse_opposite_flag
+
+    with refusals_as(UsageProblem, "--event"):
+        refuse_opposite_flag(training.roles.get("event", ""))
+    y, name = training.rows.y, training.roles["target"]
+    with refusals_as(DataProblem, f"The fit of {name!r} failed"):
+        loss, [labelled] = model._read_targets([model._read_labelled(y, None, len(y))], y)
+        is_bad = ~loss.is_valid_target(labelled.y)
+    refuse_rows(is_bad, name, f"the loss {loss!r} needs {loss.target_words or 'finite numbers'}", training.place)
 
 
 def _looks_like_an_id(column: Learned) -> bool:

@@ -13,6 +13,8 @@ from stagewise.cli.reading.following import Expected, Follower
 from stagewise.cli.reading.kinds import BOOLEAN, CATEGORY, NUMBER
 from stagewise.cli.reading.learning import joined
 
+_FEWEST_SUMMED, _ROUNDING = 8, 1e-3
+
 
 class Rows(NamedTuple):
     X: Any
@@ -49,6 +51,12 @@ def keep_rows(target: Any, weights: Any, names: tuple[str, str], data: Data, pla
         data.desk.note(f"left out {counted(n_left_out, 'row')} of {data.name} without a value of {names[0]!r}.")
     if pa.types.is_floating(target.type):
         refuse_rows(np.asarray(pc.is_inf(target).fill_null(False)), names[0], "a target must be finite", place)
+    if _ends_in_total(target, data):
+        is_kept[-1] = False
+        data.desk.note(
+            f"{place(len(target) - 1)}: left out as a footer, since its {names[0]!r} is the sum of the rows above. "
+            "--keep-footer reads it as a row."
+        )
     if weights is not None:
         sizes = weights.to_numpy()
         refuse_rows(
@@ -59,6 +67,17 @@ def keep_rows(target: Any, weights: Any, names: tuple[str, str], data: Data, pla
         if not (is_kept := is_kept & (sizes > 0)).any():
             raise DataProblem(f"{data.name}: column {names[1]!r} gives every row a weight of 0.")
     return is_kept
+
+
+def _ends_in_total(target: Any, data: Data) -> bool:
+    """A spreadsheet's row of sums often has no label."""
+    is_number = pa.types.is_floating(target.type) or pa.types.is_integer(target.type)
+    if not is_number or data.choices.keep_footer or len(data.sources) > 1 or not data.sources[0].has_lines:
+        return False
+    values = target.to_numpy()
+    above, last = values[:-1], values[-1]
+    is_sum = abs(np.nansum(above) - last) <= _ROUNDING * last
+    return bool(is_sum and (above > 0).sum() >= _FEWEST_SUMMED and last > np.nanmax(above))
 
 
 def refuse_rows(is_bad: np.ndarray, name: str, rule: str, place: Callable[[int], str]) -> None:

@@ -1,5 +1,6 @@
 """Survival targets, from any of their usual forms to two columns: the bounds of each row's time."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,16 @@ _FORMS = (
     "scikit-survival's array of events and times, or two columns: an event flag and a time, "
     'or the bounds "lower" and "upper"'
 )
+_FEW_TIMES = 10
+
+
+def refuse_opposite_flag(name: str) -> None:
+    """Well-known data sets have events under "cens" and "censor", so only the word itself tells."""
+    if re.search("(?<!un)(?<!not)(?<!not.)censored", name.lower()):
+        raise ValueError(
+            f"The flag must be true where the event was seen, but the name {name!r} says the opposite. "
+            'Reverse it if need be, and name it "event".'
+        )
 
 
 def as_bounds(y: Any, name: str) -> np.ndarray:
@@ -24,13 +35,20 @@ def as_bounds(y: Any, name: str) -> np.ndarray:
         is_flag = [each in ("event", "status") for each in names]
     if sum(is_flag) != 1:
         is_flag = [bool(np.isin(each, (0, 1)).all()) for each in numbers]
+        if not any(is_flag):  # codes such as R's 1 and 2 would pass for bounds, so they are refused below
+            is_flag = [_looks_coded(*numbers), _looks_coded(*numbers[::-1])]
         if not any(is_flag) or np.isinf(numbers[1]).any() or not len(numbers[0]):
             return np.column_stack(numbers)
         if all(is_flag):
             raise ValueError(f"Both columns of {name} hold only 0 and 1. Give the events as booleans.")
+    refuse_opposite_flag(names[is_flag.index(True)])
     event, time = numbers if is_flag[0] else numbers[::-1]
     Labelled(name, event, None, None).refuse(~np.isin(event, (0, 1)), "event flags other than 0 and 1")
     return np.column_stack([time, np.where(event, time, np.inf)])
+
+
+def _looks_coded(column: np.ndarray, other: np.ndarray) -> bool:
+    return bool(np.isin(column, (0, 1, 2)).all()) and len(np.unique(other)) > _FEW_TIMES
 
 
 def _two_columns(y: Any, name: str) -> tuple[list[str], list[np.ndarray]]:

@@ -51,12 +51,14 @@ def _count_words(cells: Sequence[str]) -> int:
 
 
 def _are_units(head: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row has nothing but units or dashes, each of them above numbers."""
+    """Whether the first row has nothing but units or dashes, each of them above numbers; or is a database's rule."""
     if len(head) < 2:
         return False
     filled = {position: cell.strip() for position, cell in enumerate(head[0]) if cell.strip()}
     if set(filled.values()) == {"-"} and len(filled) == len(head[0]):  # a row of gaps
         return False
+    if set("".join(filled.values())) == {"-"} and max(map(len, filled.values())) > 3:  # too long for a gap
+        return True
     return all(
         (cell == "-" or re.fullmatch(r"[(\[]\D.*[)\]]", cell) or is_unit(cell))
         and any(split_number(row[position]) for row in head[1:10] if position < len(row))

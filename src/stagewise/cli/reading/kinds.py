@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stagewise.cli.reading.names import tidy
 from stagewise.cli.reading.numbers import COMMA, POINT, cast_plain, has_codes, split_number
-from stagewise.cli.reading.times import both_moments, read_duration, read_time
+from stagewise.cli.reading.times import both_moments, is_season, read_duration, read_time
 from stagewise.cli.reading.words import Gaps, are_truths
 
 # The schema's own kinds; and BOOLEAN, which it takes for numbers.
@@ -63,6 +63,8 @@ def find_kind(texts: Any, gaps: Gaps) -> Verdict:
         return Verdict(CATEGORY if len(words - gaps.among_labels(words, ())) > 1 else EMPTY)
     if are_truths(sample):
         return Verdict(BOOLEAN)
+    if all(map(is_season, sample)):
+        return Verdict(CATEGORY)
     tests: dict[str, Callable[[str], bool]] = {
         NUMBER: _number_test(list(sample)),
         DATETIME: lambda text: both_moments(text) != (None, None),

@@ -47,6 +47,14 @@ _WITH_MONTH_NAME = [
         rf"(?P<year>[0-9]{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
     )
 ]
+_WHOLE_MONTHS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<year>(?:19|20)[0-9]{2})[-/](?P<month>[0-9]{2})",
+        r"(?P<month>[0-9]{1,2})/(?P<year>(?:19|20)[0-9]{2})",
+        rf"{_MONTH}(?:-| (?=[0-9]{{4}})){_YEAR}",  # a spreadsheet's Jan-24 is a month, but Jan 24 may be a day
+    )
+]
 
 
 def read_moment(text: str, order: str) -> int | None:
@@ -63,6 +71,12 @@ def read_moment(text: str, order: str) -> int | None:
 
 def both_moments(text: str) -> tuple[int | None, int | None]:
     return read_moment(text, DAY_FIRST), read_moment(text, MONTH_FIRST)
+
+
+def is_season(text: str) -> bool:
+    """Such as 2010-11. Only the rest of its column can show that it is a month."""
+    found = re.fullmatch(r"([0-9]{4})[-/]([0-9]{2})", text)
+    return bool(found and (int(found[1]) + 1) % 100 == int(found[2]))
 
 
 def has_dots(text: str) -> bool:
@@ -85,6 +99,10 @@ def _read_day(text: str, order: str) -> int | None:
     for pattern in _WITH_MONTH_NAME:
         if found := pattern.fullmatch(text):
             return _day_number(found["year"], _MONTHS.get(found["month"], 0), found["day"])
+    for pattern in _WHOLE_MONTHS:
+        if found := pattern.fullmatch(text):
+            month = found["month"]
+            return _day_number(found["year"], int(month) if month.isdecimal() else _MONTHS.get(month, 0), "1")
     return None
 
 

@@ -31,7 +31,8 @@ class Workbook(Grid):
                 if header and header.n_wanted == len(wanted):
                     break
         except CalamineError as error:
-            raise DataProblem(f"{name} cannot be read as a workbook: {error}.") from None
+            advice = "If it is a zip archive, unpack it first."
+            raise DataProblem(f"{name} cannot be read as a workbook: {error}. {advice}") from None
         if best:
             self._sheet = best[1]
             if len(titles) > 1:
