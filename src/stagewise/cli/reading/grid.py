@@ -145,7 +145,7 @@ class Grid(Source):
                 if len(cells) > 1:
                     record("left out {} with nothing in any column", line)
             elif awaits_units:
-                record(f"left out {{}} of units (--header-line {self._header.line} keeps it)", line)
+                record(f"left out {{}} of units or dashes (--header-line {self._header.line} keeps it)", line)
                 awaits_units = False
             elif self._repeats_header(cells):
                 record("left out {} that repeated the header", line)
