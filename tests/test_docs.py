@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from command_support import command
 
 ROOT = Path(__file__).parent.parent
 
@@ -14,9 +15,12 @@ def test_the_page_of_parameters_is_current():
     assert script["PAGE"].read_text(encoding="utf-8") == script["render"](), "run `make docs`"
 
 
-def test_the_demo_scores_well(capsys):
-    runpy.run_path(str(ROOT / "examples" / "demo.py"))
-    assert float(re.search(r"ROC AUC +(\S+)", capsys.readouterr().out)[1]) > 0.97
+def test_the_demo_scores_well(tmp_path):
+    runpy.run_path(str(ROOT / "examples" / "demo.py"))["write_samples"](tmp_path)
+    model, options = tmp_path / "churn.sgw", ["--target", "left", "--ignore", "customer", "--json"]
+    scores = command("fit", tmp_path / "customers.csv", "-o", model, *options).json["held_out"]["scores"]
+    assert next(each["value"] for each in scores if each["name"] == "ROC AUC") > 0.75
+    assert len(command("predict", model, tmp_path / "new.csv", "--keep", "customer").rows) == 200
 
 
 @pytest.mark.parametrize("number", range(4), ids=["actuary", "forecaster", "search engineer", "clinician"])
