@@ -201,7 +201,7 @@ def test_ctrl_c_anywhere_leaves_the_old_model_and_the_next_fit_works(model):
 def test_pausing_for_ctrl_c_changes_no_bit(monkeypatch):
     table = X.astype({"town": object})
     whole = GBMRegressor(n_estimators=3, early_stopping=True).fit(table, Y)
-    monkeypatch.setattr("stagewise.boosting.threads._SCORES_PER_CALL", 1)
+    monkeypatch.setattr("stagewise.boosting.scores._SCORES_PER_CALL", 1)
     monkeypatch.setattr("stagewise.data.raw._VALUES_PER_PAUSE", 7)
     assert_same_fit(whole, GBMRegressor(n_estimators=3, early_stopping=True).fit(table, Y))
 

@@ -26,7 +26,7 @@ EXPECTED_FAILURES = {
     )
     for kind in ("dense", "sparse")
 }
-QUICK = {"learning_rate": 0.5, "n_iter_no_change": 2}  # the automatic fit, with few rounds
+QUICK = {"learning_rate": 0.5, "n_members": 1}  # the automatic fit, with few rounds
 FAMILY = [ForestRegressor, ForestClassifier, AdaBoostRegressor, AdaBoostClassifier, DeepBoostClassifier]
 CHECKS = [
     pytest.param(

@@ -31,7 +31,7 @@ class Labelled(NamedTuple):
 
     def refuse(self, is_bad: np.ndarray, problem: str) -> None:
         if is_bad.any():
-            is_bad = is_bad.any(axis=1) if is_bad.ndim > 1 else is_bad
+            is_bad = np.asarray(is_bad.any(axis=1)) if is_bad.ndim > 1 else is_bad
             first = int(is_bad.argmax())
             row, value = (
                 first if self.rows is None else self.rows[first],

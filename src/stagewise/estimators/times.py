@@ -67,5 +67,5 @@ def as_events(bounds: np.ndarray) -> np.ndarray:
     """As scikit-survival has them, unless some are intervals."""
     has_event = bounds[:, 0] == bounds[:, 1]
     if (has_event | np.isinf(bounds[:, 1])).all():
-        return np.rec.fromarrays([has_event, bounds[:, 0]], names="event,time").view(np.ndarray)
-    return np.rec.fromarrays(list(bounds.T), names="lower,upper").view(np.ndarray)
+        return np.rec.fromarrays([has_event, bounds[:, 0]], dtype=[("event", bool), ("time", float)]).view(np.ndarray)
+    return np.rec.fromarrays(list(bounds.T), dtype=[("lower", float), ("upper", float)]).view(np.ndarray)

@@ -81,7 +81,7 @@ class MultiOutput(ScalarLoss):
         return self.first.target_words
 
     def is_valid_target(self, y: np.ndarray) -> np.ndarray:
-        return self.first.is_valid_target(y).all(axis=1)
+        return np.asarray(self.first.is_valid_target(y).all(axis=1))
 
     def penalty_unit(self, y: np.ndarray, weights: np.ndarray | None) -> float | None:
         units = [each.penalty_unit(column, weights) for each, column in zip(self.losses, y.T, strict=True)]

@@ -60,7 +60,7 @@ def survey(model: Fitted, table: Table, targets: list[Truth]) -> tuple[list[Colu
         if (
             roles.get(position) == "group"
             and column.is_category
-            and (share := np.mean(numbers >= FIRST_LABEL)) > _NEW_LABELS
+            and (share := float(np.mean(numbers >= FIRST_LABEL))) > _NEW_LABELS
         ):
             detail = f"{percent(share)} of them have a “{name}” that training had, so new groups may score worse."
             cautions.append(Caution(KNOWN_GROUPS, "These rows are not from new groups.", detail))
