@@ -22,6 +22,7 @@ from stagewise.runtime.memory import CACHE_LINE, Span, Struct, zeros
 # Counters that different threads write sit two cache lines apart, because lines are fetched in pairs.
 _APART = 2 * CACHE_LINE // 8
 _UNFINISHED, _DISMISSED, _FIRST_OFFER = 0, _APART, 2 * _APART
+_RECALLED = _DISMISSED + 1  # while there is Python for the workers to run, so that they stop spinning
 _UNCLAIMED, _END, _TASK, _CONTEXT = range(4)  # within an offer
 
 _SPINS_BEFORE_YIELDING = 20_000  # some microseconds: the usual gap between two jobs
@@ -83,6 +84,8 @@ def _serve(crew: Crew, thread: int) -> None:
         if atomic_read(crew.counters, _FIRST_OFFER + thread * _APART + _UNCLAIMED) > 0:
             _work(crew, thread)
             idle = 0
+        elif atomic_read(crew.counters, _RECALLED):
+            return
         elif idle > _SPINS_BEFORE_YIELDING:
             invoke(crew.give_way)
 
@@ -166,8 +169,11 @@ class Team:
                 if not self.is_dismissed:
                     results[index] = function(item)
 
+        self._counters[_RECALLED] = 1
         helpers = [self._submit(work) for _ in range(1, self.size)]
         work()
+        self._counters[_RECALLED] = 0
         for helper in helpers:
-            helper.result()
+            if not helper.cancel():
+                helper.result()
         return [results[index] for index in range(len(results))]

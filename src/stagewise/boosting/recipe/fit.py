@@ -26,6 +26,7 @@ from stagewise.model.model import Model
 
 _RUNS_AT_ONCE = 16  # at most, on a small table
 _MOST_FOLDS_IN_DOUBT = 5
+_HASTE = 1.8  # on the rates, for a user who asks for one member
 _TIME_TO_SET_UP = 0.1  # of the limit
 _TIME_FOR_MEMBERS = 0.85  # of the limit: by when they are planned to be done
 
@@ -104,9 +105,11 @@ def _hold_contest(track: Track, request: Request, bar: ProgressBar) -> _Contest:
     )
     probes = track.map(lambda split, team: probe(bank, split, rough, team), splits)
     chosen = styles.choose_styles(bank, float(np.mean([each.loss for each in probes])), request.given)
+    if request.n_members == 1:
+        chosen = [style._replace(learning_rate=style.learning_rate * _HASTE) for style in chosen[:2]]
     trials = [
         Trial(style, styles.apply_style(style, bank, request.given, curvature), judge, scorer)
-        for style in chosen[: 1 if is_late else 2 if request.n_members == 1 else None]
+        for style in chosen[: 1 if is_late else None]
     ]
     crosses = [each.crosses for each in probes]
     bar.begin("trying", None)
@@ -119,7 +122,8 @@ def _enter_members(bank: FeatureBank, contest: _Contest, request: Request) -> li
     """With no weights yet; and only as many as there is time for."""
     trials, shares = list(contest.shares), np.array(list(contest.shares.values()))
     growth = bank.n_training / float(np.mean([len(split.fitted) for split in request.splits]))
-    plans = [members.refit_plan(trial, growth, request.given) for trial in trials]
+    may_slow = "learning_rate" not in request.given and request.n_members != 1
+    plans = [members.refit_plan(trial, growth, may_slow) for trial in trials]
     costs = np.array([trial.pace * plan.n_rounds * growth for trial, plan in zip(trials, plans, strict=True)])
     for n_members in range(request.n_members or members.count_members(trials, plans, shares, bank.n_training), 0, -1):
         counts = members.apportion(shares, n_members)

@@ -1,7 +1,7 @@
 """The members: how many each style gets, and for how long they train."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,9 +31,9 @@ class Entry(NamedTuple):
         return Member(self.trial.style.name, self.weight, self.plan.n_rounds, describe_settings(self.plan))
 
 
-def refit_plan(trial: Trial, growth: float, given: Collection[str]) -> Plan:
+def refit_plan(trial: Trial, growth: float, may_slow: bool) -> Plan:
     """`growth` is that of the rows, which bear as many more rounds."""
-    slowing = 1.0 if "learning_rate" in given else min(max(_SMOOTH_ROUNDS / trial.n_rounds, 1.0), _MOST_SLOWING)
+    slowing = min(max(_SMOOTH_ROUNDS / trial.n_rounds, 1.0), _MOST_SLOWING) if may_slow else 1.0
     trees = replace(trial.plan.trees, learning_rate=trial.plan.trees.learning_rate / slowing)
     if trial.style.name == MARGIN.name:  # its scores grow with every round, and were rescaled as of this one
         return replace(trial.plan, n_rounds=trial.n_rounds)
