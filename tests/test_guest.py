@@ -37,6 +37,14 @@ def fit(**parameters):
     return GBMRegressor(**{"n_estimators": 20, "subsample": 0.8} | parameters).fit(X, Y)
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored, and an endless fit would then never end."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture(scope="module")
 def model():
     return fit()
