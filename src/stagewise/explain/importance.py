@@ -9,8 +9,9 @@ from stagewise.data.table import Table
 from stagewise.explain.cells import as_matrix, choose_rows
 from stagewise.explain.display import as_frame, as_lines
 from stagewise.explain.shapley import explainer_of
-from stagewise.explain.terms import Term, all_splits, find_terms
+from stagewise.explain.terms import Term, find_terms
 from stagewise.model.model import Model
+from stagewise.trees.tree import join_splits
 
 _VALUES_AT_ONCE = 1 << 22
 
@@ -54,7 +55,7 @@ def importance(
     """
     model.require_trees("importance")
     shap = None if table is None else _mean_absolute(model, table, choose_rows(table, max_rows), n_jobs)
-    splits = all_splits(model)
+    splits = join_splits(model.trees)
     terms, split_terms = find_terms(model, splits)
     gains, is_counted = splits["gain"], np.ones(len(splits), bool)
     if votes is not None:

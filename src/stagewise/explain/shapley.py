@@ -11,11 +11,12 @@ from stagewise.data.table import Table
 from stagewise.explain.cells import as_matrix
 from stagewise.explain.forks import survey
 from stagewise.explain.quadrature import POINT_GROUP, Job, Plan, Stack, block_kernel, pair_kernel
-from stagewise.explain.terms import all_splits, find_terms, refuse_borrowed
+from stagewise.explain.terms import find_terms, refuse_borrowed
 from stagewise.model.model import Model
 from stagewise.model.program import make_program
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.team import Team, count_threads
+from stagewise.trees.tree import join_splits
 
 _NARROW, _WIDE = 4, 16  # rows in a block
 _MOST_NARROW_ROWS = 2 * _NARROW
@@ -30,7 +31,7 @@ class Explainer:
     def __init__(self, model: Model) -> None:
         refuse_borrowed(model, "SHAP", "Use sklearn.inspection.permutation_importance.")
         trees = model.trees
-        self.terms, split_terms = find_terms(model, all_splits(model))
+        self.terms, split_terms = find_terms(model, join_splits(model.trees))
         self._coding, program = Coding(model.bins, model.derived), make_program(model.bins, model.init, trees)
         children, parts = np.asarray(program.children), np.asarray(program.terms)
         surveyed = survey(trees, children, split_terms)

@@ -7,7 +7,6 @@ import numpy as np
 
 from stagewise.data.derived import source_columns
 from stagewise.model.model import Model
-from stagewise.trees.tree import SPLIT
 
 CROSS = "cross"
 
@@ -23,10 +22,6 @@ def refuse_borrowed(model: Model, purpose: str, advice: str) -> None:
     if model.learners or model.init_estimator:
         cause = "a base_learner" if model.learners else "an estimator as init"
         raise ValueError(f"{purpose} needs a model made of trees alone, but this one was fitted with {cause}. {advice}")
-
-
-def all_splits(model: Model) -> np.ndarray:
-    return np.frombuffer(b"".join(tree.splits.tobytes() for tree in model.trees), SPLIT)
 
 
 def find_terms(model: Model, splits: np.ndarray) -> tuple[tuple[Term, ...], np.ndarray]:

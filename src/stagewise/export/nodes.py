@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagewise.model.program import _find_children
-from stagewise.trees.tree import SPLIT, Tree
+from stagewise.model.program import find_children
+from stagewise.trees.tree import Tree, join_splits
 
 
 class Nodes(NamedTuple):
@@ -20,10 +20,6 @@ class Nodes(NamedTuple):
     levels: np.ndarray  # those of each category split in turn
 
 
-def all_splits(trees: Sequence[Tree]) -> np.ndarray:
-    return np.frombuffer(b"".join(tree.splits.tobytes() for tree in trees), SPLIT)
-
-
 class Thresholds:
     """The greatest value that goes left at each cut of each feature. A category has no edges."""
 
@@ -33,10 +29,10 @@ class Thresholds:
         self._starts = np.cumsum([0, *(len(own) + 1 for own in edges)])
 
     def link(self, trees: Sequence[Tree]) -> Nodes:
-        splits, starts = all_splits(trees), np.cumsum([0, *(len(tree.splits) for tree in trees)])
+        splits, starts = join_splits(trees), np.cumsum([0, *(len(tree.splits) for tree in trees)])
         is_number = splits["n_levels"] == 0
         is_swapped = is_number & (splits["cut"] == 0)
-        children = _find_children(splits["leaf"], starts).reshape(-1, 2).astype(np.int64)
+        children = find_children(splits["leaf"], starts).reshape(-1, 2).astype(np.int64)
         children[is_swapped] = children[is_swapped, ::-1]
         return Nodes(
             starts=starts,

@@ -16,10 +16,11 @@ from stagewise.data.derived import (
     combine,
     radix_of,
 )
-from stagewise.export.nodes import Thresholds, all_splits
+from stagewise.export.nodes import Thresholds
 from stagewise.export.onnx_graph import Value
 from stagewise.export.onnx_inputs import Inputs
 from stagewise.model.model import Model
+from stagewise.trees.tree import join_splits
 
 # ONNX Runtime rewrites a set of values under 31 as a chain of nodes, and then compares subtrees to merge the chain
 # again. It keeps any other set as it is, so a category's codes are moved up by this much.
@@ -39,7 +40,7 @@ def make_features(model: Model, inputs: Inputs) -> Features:
     edges = [np.empty(0) if each.is_category else each.table for each in model.bins]
     blocks, order = [], []
     statistics: dict[Grouping, dict[int, Statistic]] = defaultdict(dict)
-    for feature in np.unique(all_splits(model.trees)["feature"]).tolist():
+    for feature in np.unique(join_splits(model.trees)["feature"]).tolist():
         derived = model.derived[feature - n_columns] if feature >= n_columns else None
         if isinstance(derived, Statistic):
             statistics[derived.grouping][feature] = derived

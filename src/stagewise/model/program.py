@@ -14,7 +14,7 @@ from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import BYTE_CODES
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8
-from stagewise.trees.tree import SPLIT, Tree
+from stagewise.trees.tree import Tree, join_splits
 
 GROUP = 4  # terms added to a score between loading and storing it
 _SETS_PER_VIEW = 7  # the sign bit is no use to a signed comparison
@@ -55,8 +55,7 @@ class Program(Struct):
 
 
 def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[Tree]) -> Program:
-    # Joining bytes is far quicker than joining arrays with named fields.
-    splits = np.frombuffer(b"".join(tree.splits.tobytes() for tree in trees), SPLIT)
+    splits = join_splits(trees)
     levels = np.concatenate([np.empty(0, np.uint16), *(tree.levels for tree in trees)])
     step_starts = np.cumsum([0, *(len(tree.splits) for tree in trees)])
     steps, views, tables = _make_tests(bins, splits, levels)
@@ -69,7 +68,7 @@ def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[T
         views=views,
         tables=tables,
         steps=steps,
-        children=_find_children(splits["leaf"], step_starts),
+        children=find_children(splits["leaf"], step_starts),
         terms=terms,
         values=values,
     )
@@ -132,7 +131,7 @@ def _link_children(job: _Linking) -> None:
             job.holders[leaf], job.holders[new_leaf] = 2 * step, 2 * step + 1
 
 
-def _find_children(split_leaves: np.ndarray, step_starts: np.ndarray) -> np.ndarray:
+def find_children(split_leaves: np.ndarray, step_starts: np.ndarray) -> np.ndarray:
     """A side of a split leads to the next split of the leaf that it holds, or else to that leaf."""
     linking = _Linking(
         split_leaves=np.ascontiguousarray(split_leaves, np.int32),

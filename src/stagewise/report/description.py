@@ -9,11 +9,11 @@ import numpy as np
 from stagewise.data.cells import CATEGORY, DATETIME, DURATION, EMPTY, NUMBER, TIME
 from stagewise.data.schema import Schema
 from stagewise.explain.outcome import Fitted, counted, is_forest, loss_name
-from stagewise.explain.terms import all_splits
 from stagewise.losses import AFT, Cox, Quantile
 from stagewise.losses.ranking import RankingLoss
 from stagewise.report.rendering import render
 from stagewise.report.scores import fit_estimate
+from stagewise.trees.tree import join_splits
 
 KINDS = {
     NUMBER: "number",
@@ -86,7 +86,7 @@ def facts(model: Fitted) -> list[tuple[str, str]]:
 def derived_features(model: Fitted, most: int) -> list[str]:
     """Those of most gain."""
     own = model._fitted()
-    splits = all_splits(own)
+    splits = join_splits(own.trees)
     gains = np.bincount(splits["feature"], splits["gain"], len(own.bins))[len(own.schema) :]
     return list(dict.fromkeys(own.derived[at].describe(own.schema) for at in np.argsort(-gains, kind="stable")))[:most]
 
