@@ -1,0 +1,1 @@
+"""Dask: parts of a table and blocks of rows on its workers."""
