@@ -52,6 +52,13 @@ class Codes:
     position: np.ndarray  # of each column, within `narrow`, `wide` or `listed`
     listed: ListedCodes | None = None
 
+    @classmethod
+    def allocate(cls, bins: Sequence[ColumnBins], n_rows: int) -> "Codes":
+        is_wide = np.array([column.n_codes > BYTE_CODES for column in bins])
+        narrow = np.empty((np.count_nonzero(~is_wide), n_rows), np.uint8)
+        wide = np.empty((np.count_nonzero(is_wide), n_rows), np.uint16)
+        return cls(tuple(bins), narrow, wide, is_wide, np.where(is_wide, np.cumsum(is_wide), np.cumsum(~is_wide)) - 1)
+
     @property
     def is_listed(self) -> np.ndarray:
         return self.listed.is_listed if self.listed else np.zeros_like(self.is_wide)
@@ -143,24 +150,15 @@ def bin_and_code(
     """Learn bins from the first table, unless they are `kept`, and code the rows of all the tables in turn."""
     training = tables[0]
     learner = BinLearner(schema, training, max_bins, min_level_rows, team, kept)
-    bins = learner.bins
-    is_wide = np.array([column.n_codes > BYTE_CODES for column in bins])
-    n_rows = sum(table.n_rows for table in tables)
-    codes = Codes(
-        bins,
-        np.empty((np.count_nonzero(~is_wide), n_rows), np.uint8),
-        np.empty((np.count_nonzero(is_wide), n_rows), np.uint16),
-        is_wide,
-        np.where(is_wide, np.cumsum(is_wide), np.cumsum(~is_wide)) - 1,
-    )
+    codes = Codes.allocate(learner.bins, sum(table.n_rows for table in tables))
     every_column = range(len(schema))
-    if unsampled := _code_rows(codes, training, 0, every_column, team, learner.expected_values()):
+    if unsampled := code_rows(codes, training, 0, every_column, team, learner.expected_values()):
         learner.relearn(unsampled)
         codes = replace(codes, bins=learner.bins)
-        _code_rows(codes, training, 0, unsampled, team)
+        code_rows(codes, training, 0, unsampled, team)
     first_row = training.n_rows
     for table in tables[1:]:
-        _code_rows(codes, table, first_row, every_column, team)
+        code_rows(codes, table, first_row, every_column, team)
         first_row += table.n_rows
     return codes
 
@@ -184,7 +182,7 @@ class _Job(Struct):
     n_rows: int
 
 
-def _code_rows(
+def code_rows(
     codes: Codes,
     table: Table,
     first_row: int,

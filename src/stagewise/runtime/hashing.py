@@ -3,6 +3,7 @@
 from typing import Any
 
 from stagewise.runtime.jit import inline
+from stagewise.runtime.memory import Int32, Span
 
 _LOW_32 = 0xFFFFFFFF
 HASH_RANGE = 1 << 32
@@ -18,3 +19,9 @@ def mix(key: int, number: Any) -> Any:
     state = ((state ^ (state >> 16)) * 0x21F0AAAD) & _LOW_32
     state = ((state ^ (state >> 15) ^ key) * 0x735A2D97) & _LOW_32
     return state ^ (state >> 15)
+
+
+@inline
+def row_hash(key: int, numbers: Span[Int32], row: int) -> int:
+    """A block of rows has their `numbers` in the whole table. The whole table needs none."""
+    return mix(key, numbers[row] if len(numbers) else row)

@@ -94,7 +94,9 @@ class Grower:
         self.nodes, self.splits = zeros(n_nodes, Node.dtype), zeros(n_nodes, Split.dtype)
         self._made, self._levels = np.zeros(n_leaves, MadeSplit.dtype), np.zeros(n_leaves * MAX_SET_LEVELS, np.uint16)
         self._leaf_rows = np.zeros(n_leaves, np.int64)
-        self._values = np.zeros((n_leaves, n_outputs))
+        self.values = np.zeros((n_leaves, n_outputs))
+        self.split_nodes, self.leaf_nodes = np.zeros((2, n_leaves), np.int64)
+        self.expanded, self.requests = np.zeros(lookahead, np.int64), np.zeros(2 * lookahead, Request.dtype)
         self.rounders = np.zeros((2, n_outputs))
         self.round_features = np.ones(n_features, np.uint8)
         self.round_features[list(settings.barred)] = 0
@@ -118,18 +120,18 @@ class Grower:
             splits=self.splits,
             sums=zeros((n_nodes, n_outputs, 2), np.int64),
             left_sums=zeros((n_nodes, n_outputs, 2), np.int64),
-            expanded=np.zeros(lookahead, np.int64),
-            requests=np.zeros(2 * lookahead, Request.dtype),
+            expanded=self.expanded,
+            requests=self.requests,
             allowed=np.zeros((self.n_answers if chooses else 1, n_features), np.uint8),
             choose_features=(draw_features if draws_freely else choose_features) if chooses else 0,
             open=np.zeros(n_nodes + 1, np.int64),
             free_slots=np.zeros(self.n_slots, np.int64),
-            split_nodes=np.zeros(n_leaves, np.int64),
-            leaf_nodes=np.zeros(n_leaves, np.int64),
+            split_nodes=self.split_nodes,
+            leaf_nodes=self.leaf_nodes,
             made=self._made,
             levels=self._levels,
             leaf_rows=self._leaf_rows,
-            values=self._values,
+            values=self.values,
             redrawn=np.zeros(2 * lookahead, np.int64),
         )
 
@@ -146,7 +148,7 @@ class Grower:
     def finished_tree(self, first_output: int) -> Tree:
         n_leaves = self.growth.n_splits + 1
         splits, levels = self._made[: n_leaves - 1].astype(SPLIT), self._levels[: self.growth.n_levels].copy()
-        return Tree(splits, levels, self._values[:n_leaves].copy(), self._leaf_rows[:n_leaves].copy(), first_output)
+        return Tree(splits, levels, self.values[:n_leaves].copy(), self._leaf_rows[:n_leaves].copy(), first_output)
 
 
 def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:

@@ -151,26 +151,32 @@ def search_feature(
         invoke(search.offer_best_cut, search, rules.min_rows)
 
 
+@inline
+def search_both(held: Shards, scratch: Scratch, feature: Feature, index: int, own: Span[Pair]) -> None:
+    """Search a feature for a request's node, whose cumulative cells are `own`, and for its sibling."""
+    growth, request, n_outputs = held.growth, held.growth.requests[index], held.growth.rules.n_outputs
+    n_cells, cells = feature.n_cells, own
+    for output in range(n_outputs * (request.node == 0)):  # every feature has the same total, so any may write it
+        growth.sums[output] = own[(output + 1) * n_cells - 1]
+    for side in range((1 if request.sibling == NONE else 2) * growth.round_features[feature.index]):
+        node = request.sibling if side else request.node
+        if side:  # subtraction commutes with running sums
+            cells = kept_cells(held, node, feature, own)
+            words, own_words = as_integers(cells), as_integers(own)
+            for word in range(2 * n_outputs * n_cells):
+                words[word] -= own_words[word]
+        search_feature(scratch.search, node, 2 * index + side, feature, cells, n_cells)
+
+
 @kernel
 def scan_sweep(held: Shards, scratch: Scratch, sweep: Sweep, index: int) -> None:
     """Turn a sweep's raw cells into a node's histogram and its sibling's, and search both."""
-    growth, request, n_outputs = held.growth, held.growth.requests[index], held.growth.rules.n_outputs
     for place in range(sweep.first_feature, sweep.stop_feature):
         feature = held.features[place]
-        n_cells, own = feature.n_cells, kept_cells(held, request.node, feature, scratch.unkept)
-        for output in range(n_outputs):
+        own = kept_cells(held, held.growth.requests[index].node, feature, scratch.unkept)
+        for output in range(held.growth.rules.n_outputs):
             raw = scratch.raw[output * sweep.n_raw_cells + feature.lane * BYTE_CODES :]
-            _cumulate(raw, feature, own[output * n_cells :])
+            _cumulate(raw, feature, own[output * feature.n_cells :])
             if feature.ends_lane:
                 clear(raw[: feature.lane_cells])
-            if request.node == 0:  # every feature has the same total, so it does not matter who writes it
-                growth.sums[output] = own[(output + 1) * n_cells - 1]
-        cells = own
-        for side in range((1 if request.sibling == NONE else 2) * growth.round_features[feature.index]):
-            node = request.sibling if side else request.node
-            if side:  # subtraction commutes with running sums
-                cells = kept_cells(held, node, feature, own)
-                words, own_words = as_integers(cells), as_integers(own)
-                for word in range(2 * n_outputs * n_cells):
-                    words[word] -= own_words[word]
-            search_feature(scratch.search, node, 2 * index + side, feature, cells, n_cells)
+        search_both(held, scratch, feature, index, own)

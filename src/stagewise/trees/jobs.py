@@ -25,16 +25,16 @@ def grow_tree(held: Shards) -> int:
             run_tasks(crew, held.finish_shard, context, n_shards if held.finish_shard else 0)
             return 1
         run_tasks(crew, held.partition_shard, context, n_shards * growth.n_expanded)
-        n_added += _answer(held) * len(held.features) + growth.n_requests * held.n_cells
+        n_added += answer_requests(held) * len(held.features) + growth.n_requests * held.n_cells
         if growth.search_level:
             invoke(growth.search_level, held)
         else:
-            _collect(held)
+            collect_answers(held)
     return 0
 
 
 @inline
-def _answer(held: Shards) -> int:
+def answer_requests(held: Shards) -> int:
     """Have the threads find their best split for every request. Return the number of rows summed."""
     growth, crew, context, n_parts = held.growth, held.crew, pointer_of(held), len(held.part_starts) - 1
     n_summed = n_small = 0
@@ -56,7 +56,7 @@ def _answer(held: Shards) -> int:
 
 
 @inline
-def _collect(held: Shards) -> None:
+def collect_answers(held: Shards) -> None:
     """Give each node the best of the threads' candidates, and clear those for the next batch."""
     growth, n_outputs = held.growth, held.growth.rules.n_outputs
     for answer in range(2 * growth.n_requests):

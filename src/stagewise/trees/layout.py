@@ -85,7 +85,7 @@ def lay_out(codes: Codes, n_training: int, team: Team) -> Layout:
     is_category = np.array([column.is_category for column in codes.bins])
     first_codes = np.zeros(len(n_cells), np.int64)
     is_narrow, listed = ~codes.is_wide & ~codes.is_listed, np.flatnonzero(codes.is_listed)
-    first_codes[is_narrow] = codes.narrow[:, :n_training].min(axis=1) > 0
+    first_codes[is_narrow] = codes.narrow[:, :n_training].min(axis=1) > 0 if n_training else 0
     radices, costs = (n_cells - first_codes).tolist(), ((n_cells + _SCAN_OVERHEAD) * (1 + is_category)).tolist()
     # Undoing a bundle costs a pass over its cells at every node, which only enough rows repay.
     lanes = bundle(radices, np.flatnonzero(is_narrow).tolist(), min(max(n_training // 64, 16), BYTE_CODES))

@@ -16,6 +16,7 @@ from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
 from stagewise.trees.jobs import TILE_ROWS, Trees, grow_alone, grow_tree
 from stagewise.trees.layout import STRIPE_WORDS, Layout
+from stagewise.trees.routes import Routes
 from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, Split
 from stagewise.trees.symmetric import advance_level
@@ -37,11 +38,19 @@ class Tuning:
 
 
 class LocalShards:
-    """All the rows, arranged for growing one tree at a time with the threads of `team`."""
+    """Rows, arranged for growing one tree at a time with the threads of `team`."""
 
     def __init__(
-        self, codes: Codes, n_training: int, layout: Layout, settings: TreeSettings, team: Team, tuning: Tuning
+        self,
+        codes: Codes,
+        n_training: int,
+        layout: Layout,
+        settings: TreeSettings,
+        team: Team,
+        tuning: Tuning,
+        n_whole: int | None = None,
     ) -> None:
+        """`n_whole` counts all the training rows, if these are only some of them."""
         self._team, n_outputs = team, settings.n_outputs
         packs = settings.unit_hessians and codes.listed is None
         # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
@@ -53,7 +62,7 @@ class LocalShards:
         _choose_kernels(layout.sweeps, packs, searches_directly=min_rows_to_keep > 0, draws=settings.max_features < 1)
         self.grower = grower = Grower(
             settings,
-            n_training,
+            n_whole or n_training,
             len(codes.bins),
             lookahead=tuning.lookahead or 1,
             max_slots=tuning.pool_bytes // (16 * n_outputs * layout.n_cells),
@@ -63,7 +72,7 @@ class LocalShards:
             _refuse_large_levels(grower.n_slots * 16 * n_outputs * layout.n_cells)
             grower.growth.assign(search_level=level_scan.search_level)
         room = sweep.padded(max(TILE_ROWS, small_node_rows))
-        n_shards = tuning.n_shards or team.size * min(-(-n_training // (team.size * _SHARD_ROWS)), 8)
+        n_shards = tuning.n_shards or team.size * min(max(-(-n_training // (team.size * _SHARD_ROWS)), 1), 8)
         shards = _make_shards(n_training, codes.n_rows, n_shards, grower.n_nodes)
         longest = -(-codes.n_rows // n_shards) + 1
         self.held = Shards(
@@ -104,6 +113,17 @@ class LocalShards:
         self._team.wake()
         while not grow_tree.call(self.held.address):
             self._team.wake()
+
+    def plant(self) -> None:
+        """Put the rows at the root of a tree that is grown elsewhere."""
+        self.grower.nodes["is_partitioned"] = False
+        self._team.run(partition.plant_shard, self.held, len(self.held.shards))
+
+    def finish(self, routes: Routes) -> None:
+        """End that tree as `grow` does."""
+        routes.copy_to(self.grower)
+        self.held.first_output = routes.first_output
+        self._team.run(partition.finish_shard, self.held, len(self.held.shards))
 
 
 class SideBySide:

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.runtime.hashing import HASH_RANGE, row_hash
 from stagewise.runtime.intrinsics import address_of, copy, count_ones, invoke, prefetch
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I32, I64, SpanType, primitive
@@ -25,9 +25,10 @@ def plant_shard(held: Shards, index: int, thread: int) -> None:
     order, n_sampled = shard.order, n_rows
     if held.sample_threshold < HASH_RANGE or len(held.row_factors):
         key, threshold, factors, n_sampled = held.sample_key, held.sample_threshold, held.row_factors, 0
+        numbers = held.row_numbers
         for row in range(n_rows):  # the others fill the same stretch from its far end
             order[n_sampled] = order[n_rows - 1 - (row - n_sampled)] = first + row
-            n_sampled += factors[first + row] > 0.0 if len(factors) else mix(key, first + row) < threshold
+            n_sampled += factors[first + row] > 0.0 if len(factors) else row_hash(key, numbers, first + row) < threshold
     else:
         _count_from(first, order[:n_rows])
     _count_from(shard.first_validation, order[n_rows:])

@@ -103,6 +103,7 @@ class Shards(Struct):
 
     # Row sampling: a row is kept if its factor is not 0 or, without factors, if its hash is below the threshold.
     row_factors: Span[float]
+    row_numbers: Span[Int32]  # which are hashed; empty unless these are only some of the training rows
     sample_key: int
     sample_threshold: int
 
