@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn.metrics import log_loss, mean_squared_error
 
 from benchmarks.tables import Split, made_up
 from benchmarks.timing import medians, print_header, print_row, show_time
@@ -65,13 +64,7 @@ def measure(models: dict[str, Any], split: Split) -> dict[str, tuple[float, floa
     for model in models.values():  # fill the compile cache
         type(model)(**model.get_params() | {"n_estimators": 2}).fit(split.X, split.y)
     seconds = medians({name: partial(model.fit, split.X, split.y) for name, model in models.items()}, N_TURNS)
-    return {name: (seconds[name], held_out_loss(model, split)) for name, model in models.items()}
-
-
-def held_out_loss(model: Any, split: Split) -> float:
-    if split.n_classes:
-        return log_loss(split.y_test, model.predict_proba(split.X_test))
-    return mean_squared_error(split.y_test, model.predict(split.X_test))
+    return {name: (seconds[name], split.test_loss(model)) for name, model in models.items()}
 
 
 def main() -> None:

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from sklearn.metrics import log_loss, mean_squared_error
-
 from benchmarks.libraries import OURS, REFERENCE, Settings, build
 from benchmarks.tables import Split
 from benchmarks.timing import lead, medians, print_header, print_row, show_time
@@ -26,7 +24,7 @@ def compare_fits(
             calls[library] = partial(_fit, model, X, split.y, convert)
         build(OURS, Settings(n_leaves, 1), split.n_classes, split.X)[0].fit(split.X, split.y)  # fill the compile cache
         seconds = medians(calls, n_turns, least_seconds=0.2)
-        losses = {name: _test_loss(model, prepare(split.X_test), split) for name, (model, prepare) in models.items()}
+        losses = {name: split.test_loss(model, prepare) for name, (model, prepare) in models.items()}
         leads.append(lead(seconds))
         cells = (f"{show_time(seconds[name])} ({losses[name] / losses[REFERENCE]:.3f})" for name in libraries)
         print_row(f"{split.name}, {n_leaves} leaves", *cells, f"{leads[-1]:.2f}x")
@@ -37,9 +35,3 @@ def compare_fits(
 
 def _fit(model: Any, X: Any, y: Any, convert: Any) -> None:
     model.fit(convert(X) if convert else X, y)
-
-
-def _test_loss(model: Any, X: Any, split: Split) -> float:
-    if split.n_classes:
-        return log_loss(split.y_test, model.predict_proba(X))
-    return mean_squared_error(split.y_test, model.predict(X))

@@ -19,7 +19,7 @@ class Settings:
 def build(library: str, settings: Settings, n_classes: int, X: Any) -> tuple[Any, Callable[[Any], Any]]:
     """An estimator, and the least preparation of a table that it needs."""
     role, leaves, rounds = "Classifier" if n_classes else "Regressor", settings.n_leaves, settings.n_rounds
-    categories = list(X.select_dtypes(["category", "string", "object"])) if hasattr(X, "columns") else []
+    categories = list(X.select_dtypes(["category", "string", "object"])) if hasattr(X, "select_dtypes") else []
     shared = {"learning_rate": 0.1, "n_estimators": rounds, "n_jobs": settings.n_threads}
 
     def as_categories(X: Any) -> Any:
@@ -53,7 +53,7 @@ def build(library: str, settings: Settings, n_classes: int, X: Any) -> tuple[Any
         import catboost
 
         options = {"depth": math.ceil(math.log2(leaves)), "border_count": 254, "bootstrap_type": "No"}
-        options |= {"boosting_type": "Plain", "leaf_estimation_iterations": 1, "cat_features": categories}
+        options |= {"boosting_type": "Plain", "leaf_estimation_iterations": 1, "cat_features": categories or None}
         options |= {"verbose": 0, "allow_writing_files": False, "thread_count": shared.pop("n_jobs")}
         return getattr(catboost, f"CatBoost{role}")(**options, **shared), as_text
     from sklearn import ensemble

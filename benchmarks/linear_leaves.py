@@ -3,10 +3,8 @@
 import argparse
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import lightgbm
-from sklearn.metrics import log_loss, mean_squared_error
 
 from benchmarks.libraries import OURS
 from benchmarks.tables import Split, made_up, real
@@ -14,12 +12,6 @@ from benchmarks.timing import lead, medians, print_header, print_row, show_time
 from stagewise import GBMClassifier, GBMRegressor
 
 _REAL = ("california", "king_county", "diamonds")
-
-
-def loss_of(model: Any, split: Split) -> float:
-    if split.n_classes:
-        return log_loss(split.y_test, model.predict_proba(split.X_test))
-    return mean_squared_error(split.y_test, model.predict(split.X_test))
 
 
 def measure(split: Split, n_turns: int) -> list[str]:
@@ -30,7 +22,7 @@ def measure(split: Split, n_turns: int) -> list[str]:
     fitting = medians({name: partial(model.fit, split.X, split.y) for name, model in models.items()}, n_turns)
     predicting = medians({name: partial(model.predict, split.X_test) for name, model in models.items()}, n_turns)
     times = [f"{show_time(each[OURS])} ({lead(each):.1f}x)" for each in (fitting, predicting)]
-    return [*times, *(f"{loss_of(model, split):.5g}" for model in models.values())]
+    return [*times, *(f"{split.test_loss(model):.5g}" for model in models.values())]
 
 
 def main() -> None:

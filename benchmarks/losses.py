@@ -14,7 +14,8 @@ import pandas as pd
 from catboost import CatBoost, Pool
 from lightgbm import Dataset
 from lightgbm import train as train_lightgbm
-from xgboost import DMatrix
+from sklearn.ensemble import HistGradientBoostingRegressor
+from xgboost import DMatrix, QuantileDMatrix
 from xgboost import train as train_xgboost
 
 from benchmarks.libraries import OURS
@@ -48,12 +49,16 @@ class Task(NamedTuple):
     def is_ranking(self) -> bool:
         return not self.loss.has_true_gradient
 
+    def test_loss(self, predict: Callable[[np.ndarray], np.ndarray]) -> float:
+        raw = np.asarray(predict(self.parts(self.X)[1]), np.float64).squeeze()
+        return self.loss.value(self.parts(self.y)[1], raw).mean()
+
     def labels(self) -> np.ndarray:
         """As the peers take them. Cox's censored times are negative."""
         y = self.parts(self.y)[0]
         if isinstance(self.loss, losses.Cox):
             return np.where(y[:, 0] == y[:, 1], 1, -1) * y[:, 0]
-        if isinstance(self.loss, losses.MAP):
+        if isinstance(self.loss, losses.MAP | losses.MRR):
             return (y[:, 0] > 0).astype(float)
         return y[:, 0] if self.is_ranking else y
 
@@ -92,7 +97,7 @@ def xgboost(task: Task, objective: str, **parameters: Any) -> Any:
     X, y = task.parts(task.X)[0], task.labels()
     is_aft, shape = objective == "survival:aft", {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
     targets = {"label_lower_bound": y[:, 0], "label_upper_bound": y[:, 1]} if is_aft else {"label": y}
-    rows = DMatrix(X, **targets, group=task.group_sizes if task.is_ranking else None, nthread=task.n_jobs)
+    rows = QuantileDMatrix(X, **targets, group=task.group_sizes if task.is_ranking else None, nthread=task.n_jobs)
     parameters = {"objective": objective, "eta": 0.1, "nthread": task.n_jobs} | shape | parameters
     model = train_xgboost(parameters, rows, task.n_rounds)
     return lambda rows: model.predict(DMatrix(rows), output_margin=True)
@@ -101,9 +106,19 @@ def xgboost(task: Task, objective: str, **parameters: Any) -> Any:
 def catboost(task: Task, objective: str, **parameters: Any) -> Any:
     X, y = task.parts(task.X)[0], task.labels()
     parameters |= {"loss_function": objective, "iterations": task.n_rounds, "learning_rate": 0.1, "depth": 5}
+    parameters |= {"boosting_type": "Plain", "bootstrap_type": "No", "leaf_estimation_iterations": 1}
     quiet = {"thread_count": task.n_jobs, "verbose": False, "allow_writing_files": False}
     model = CatBoost(parameters | quiet).fit(Pool(X, y))
     return partial(model.predict, prediction_type="RawFormulaVal")
+
+
+def scikit_learn(task: Task, objective: str) -> Any:
+    models = [
+        HistGradientBoostingRegressor(loss=objective, quantile=level, max_iter=task.n_rounds, early_stopping=False)
+        for level in (task.loss.levels if objective == "quantile" else [None])
+    ]
+    models = [model.fit(task.parts(task.X)[0], task.labels()) for model in models]
+    return lambda rows: np.column_stack([model._raw_predict(rows) for model in models])
 
 
 def scikit_survival(task: Task) -> Any:
@@ -123,14 +138,23 @@ def ngboost(task: Task) -> Any:
     return model.fit(task.parts(task.X)[0], task.labels()).pred_param
 
 
-def peers(lgb: str = "", xgb: str = "", cat: str = "", for_lgb: Any = (), for_xgb: Any = ()) -> dict[str, Fit]:
-    fits = {"LightGBM": (lightgbm, lgb, for_lgb), "XGBoost": (xgboost, xgb, for_xgb), "CatBoost": (catboost, cat, ())}
+def peers(
+    lgb: str = "", xgb: str = "", cat: str = "", for_lgb: Any = (), for_xgb: Any = (), sk: str = ""
+) -> dict[str, Fit]:
+    """The peers that are given an objective."""
+    fits = {
+        "lightgbm": (lightgbm, lgb, for_lgb),
+        "lightgbm-quantized": (lightgbm, lgb, dict(for_lgb, use_quantized_grad=True)),
+        "xgboost": (xgboost, xgb, for_xgb),
+        "catboost": (catboost, cat, ()),
+        "scikit-learn": (scikit_learn, sk, ()),
+    }
     return {name: partial(fit, objective=own, **dict(more)) for name, (fit, own, more) in fits.items() if own}
 
 
-def made_up_cases() -> Iterator[tuple[str, Task, dict[str, Fit]]]:
-    split, rng = made_up(N_ROWS, N_COLUMNS, 0, mixed=False), np.random.default_rng(1)
-    X, y = np.vstack([split.X, split.X_test[:N_TEST]]), np.append(split.y, split.y_test[:N_TEST])
+def made_up_cases(n_rows: int = N_ROWS, seed: int = 0) -> Iterator[tuple[str, Task, dict[str, Fit]]]:
+    split, rng = made_up(n_rows, N_COLUMNS, 0, False, seed, N_TEST), np.random.default_rng(seed + 1)
+    X, y = np.vstack([split.X, split.X_test]), np.append(split.y, split.y_test)
     signal = 0.4 * X[:, 0] + 0.4 * np.sin(2 * X[:, 1]) + 0.2 * X[:, 2] * X[:, 3] + 0.1 * X[:, 4:].sum(axis=1)
     mean, levels = np.exp(signal.astype(float)), [0.1, 0.5, 0.9]
     counts, amounts, noisy = (
@@ -143,20 +167,20 @@ def made_up_cases() -> Iterator[tuple[str, Task, dict[str, Fit]]]:
     grades = np.column_stack([np.digitize(noisy, [1, 1.7, 2.4, 3]), np.arange(len(X)) // 100]).astype(float)
 
     def task(y: np.ndarray, loss: losses.Loss, n_rounds: int = N_ROUNDS) -> Task:
-        return Task(X, y, N_ROWS, loss, n_rounds)
+        return Task(X, y, n_rows, loss, n_rounds)
 
-    yield "absolute", task(y, losses.AbsoluteError()), peers("l1", "reg:absoluteerror", "MAE")
+    yield "absolute", task(y, losses.AbsoluteError()), peers("l1", "reg:absoluteerror", "MAE", sk="absolute_error")
     yield "Huber", task(y, losses.Huber(2)), peers("huber", cat="Huber:delta=2", for_lgb={"alpha": 2})
     for own, name in (levels[2:], "Quantile"), (levels, "MultiQuantile"):
         cat = f"{name}:alpha={','.join(map(str, own))}"
         yield (
             f"quantile {own}",
             task(y, losses.Quantile(own)),
-            peers("quantile", "reg:quantileerror", cat, (), {"quantile_alpha": own}),
+            peers("quantile", "reg:quantileerror", cat, (), {"quantile_alpha": own}, "quantile"),
         )
     yield "expectile", task(y, losses.Expectile(0.8)), peers(cat="Expectile:alpha=0.8")
-    yield "Poisson", task(counts, losses.Poisson()), peers("poisson", "count:poisson", "Poisson")
-    yield "Gamma", task(amounts, losses.Gamma()), peers("gamma", "reg:gamma")
+    yield "Poisson", task(counts, losses.Poisson()), peers("poisson", "count:poisson", "Poisson", sk="poisson")
+    yield "Gamma", task(amounts, losses.Gamma()), peers("gamma", "reg:gamma", sk="gamma")
     yield (
         "Tweedie",
         task(rng.gamma(counts), losses.Tweedie()),
@@ -178,7 +202,7 @@ def made_up_cases() -> Iterator[tuple[str, Task, dict[str, Fit]]]:
     yield "pairwise", task(grades, losses.Pairwise()), peers(xgb="rank:pairwise")
     yield "Cox", task(times, losses.Cox("breslow")), peers(xgb="survival:cox")
     yield "AFT", task(times, losses.AFT(scale=1)), peers(xgb="survival:aft")
-    few = np.r_[:SLOW_ROWS, N_ROWS : len(X)]
+    few = np.r_[:SLOW_ROWS, n_rows : len(X)]
     for name, package, fit, own, loss in [
         ("scikit-survival", "sksurv", scikit_survival, times, losses.Cox("breslow")),
         ("NGBoost", "ngboost", ngboost, noisy, losses.Normal(1)),
@@ -230,8 +254,7 @@ def measure(fit: Fit, task: Task) -> tuple[float, float]:
         start = time.perf_counter()
         predict = fit(task)
         seconds.append(time.perf_counter() - start)
-    raw = np.asarray(predict(task.parts(task.X)[1]), np.float64).squeeze()
-    return float(np.median(seconds)), task.loss.value(task.parts(task.y)[1], raw).mean()
+    return float(np.median(seconds)), task.test_loss(predict)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """The tables that are timed: made up here, or read from a folder."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import train_test_split
 
 TEST_ROWS = 100_000
@@ -23,11 +24,16 @@ class Split:
     y: np.ndarray
     y_test: np.ndarray
 
+    def test_loss(self, model: Any, prepare: Callable[[Any], Any] = lambda X: X) -> float:
+        if self.n_classes:
+            return log_loss(self.y_test, model.predict_proba(prepare(self.X_test)), labels=model.classes_)
+        return mean_squared_error(self.y_test, model.predict(prepare(self.X_test)))
 
-def made_up(n_rows: int, n_columns: int, n_classes: int, mixed: bool, seed: int = 0) -> Split:
+
+def made_up(n_rows: int, n_columns: int, n_classes: int, mixed: bool, seed: int = 0, n_test: int = TEST_ROWS) -> Split:
     """Normal columns, or with `mixed` one in four each normal, skewed, few-valued and 20% missing."""
     random = np.random.default_rng(seed)
-    X = random.standard_normal((n_rows + TEST_ROWS, n_columns), np.float32)
+    X = random.standard_normal((n_rows + n_test, n_columns), np.float32)
     n_used = min(n_columns, 20)
     used = X[:, :n_used]
     signals = np.stack(

@@ -9,16 +9,20 @@ from typing import Any
 from benchmarks.libraries import OURS
 
 
+def time_turn(call: Callable[[], Any], least_seconds: float, clock: Callable[[], float] = time.perf_counter) -> float:
+    """Seconds a call. It is repeated for `least_seconds`, so that a quick one can be timed."""
+    start, n_calls = clock(), 0
+    while not n_calls or clock() - start < least_seconds:
+        call()
+        n_calls += 1
+    return (clock() - start) / n_calls
+
+
 def medians(calls: dict[str, Callable[[], Any]], n_turns: int, least_seconds: float = 0.0) -> dict[str, float]:
-    """Median seconds a call. A turn repeats each call for `least_seconds`, so that quick ones can be timed."""
     seconds = defaultdict(list)
     for _ in range(n_turns):
         for name, call in calls.items():
-            start, n_calls = time.perf_counter(), 0
-            while not n_calls or time.perf_counter() - start < least_seconds:
-                call()
-                n_calls += 1
-            seconds[name].append((time.perf_counter() - start) / n_calls)
+            seconds[name].append(time_turn(call, least_seconds))
     return {name: statistics.median(each) for name, each in seconds.items()}
 
 
