@@ -37,6 +37,7 @@ from stagewise.losses import SquaredError
 from stagewise.losses.votes import BrierScore
 from stagewise.model.file.envelope import require
 from stagewise.model.model import Model
+from stagewise.runtime import notice
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
 
@@ -97,6 +98,7 @@ class FamilyEstimator(TableEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from the table `X`."""
         check_parameters(self)
+        notice.respect(self.verbose)
         n_rows = count_rows(X)
         limits.refuse_above(limits.MAX_ROWS, n_rows, "X", "rows", "Fit on a sample.")
         draft = copy.copy(self)  # only a finished fit is copied back, so a failed one leaves this estimator as it was

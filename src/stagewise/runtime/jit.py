@@ -17,6 +17,7 @@ from numba.extending import register_jitable
 from stagewise.runtime.cache import KernelCache
 from stagewise.runtime.lazy import cached_property
 from stagewise.runtime.lowering import numba_type
+from stagewise.runtime.notice import announce_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,6 +29,12 @@ def inline(function: Function) -> Function:
     """Let kernels call `function`. It stays a plain function, so scalar maths also runs in Python."""
     options = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return register_jitable(**options)(function)
+
+
+class _AnnouncedFunction(CFunc):
+    def _compile_uncached(self) -> Any:
+        announce_compiling(isinstance(self._cache, KernelCache))
+        return super()._compile_uncached()
 
 
 class kernel:
@@ -53,7 +60,7 @@ class kernel:
             return self._compiled
         annotated = inspect.signature(self.function)
         arguments = [numba_type(parameter.annotation) for parameter in annotated.parameters.values()]
-        compiled = CFunc(self.function, (arguments, numba_type(annotated.return_annotation)), {}, _OPTIONS)
+        compiled = _AnnouncedFunction(self.function, (arguments, numba_type(annotated.return_annotation)), {}, _OPTIONS)
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
             compiled._cache = KernelCache(self.function)
         compiled.compile()
