@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.1.0"
+
 # Names are imported on first use, so that `stagewise --help` does not wait for scikit-learn and Numba.
 # A public name goes in the table, and in the block below it for type checkers.
 _HOMES = {
@@ -19,9 +21,12 @@ _HOMES = {
     "StopAtTarget": "callbacks",
     "load": "estimators.saving",
 }
+_MODULES = ("callbacks", "losses", "plot")
+
 if TYPE_CHECKING:
     from stagewise import callbacks as callbacks
     from stagewise import losses as losses
+    from stagewise import plot as plot
     from stagewise.callbacks import StopAtTarget as StopAtTarget
     from stagewise.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from stagewise.estimators.adaboost import AdaBoostRegressor as AdaBoostRegressor
@@ -34,20 +39,16 @@ if TYPE_CHECKING:
     from stagewise.estimators.saving import load as load
     from stagewise.estimators.survival import GBMSurvival as GBMSurvival
     from stagewise.model.file.envelope import ModelFileError as ModelFileError
+else:  # a type checker that saw these would accept any misspelt name, and lose track of `import *`
+    __all__ = [*_HOMES, "callbacks", "losses"]  # without plot, or `import *` would import Matplotlib
 
-_MODULES = ("callbacks", "losses", "plot")
-
-__all__ = [*_HOMES, "callbacks", "losses"]  # without plot, or `import *` would import Matplotlib
-__version__ = "0.1.0"
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return value
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
 
 
 def __dir__() -> list[str]:

@@ -63,7 +63,7 @@ def implied_task(recipe: Recipe, given: dict[str, Any]) -> tuple[str, str] | Non
 
 def _classes(method: str) -> dict[str, Any]:
     names = {task: _PREFIXES[method] + suffix for task, suffix in _SUFFIXES.items()}
-    return {task: getattr(stagewise, name) for task, name in names.items() if name in stagewise.__all__}
+    return {task: getattr(stagewise, name) for task, name in names.items() if hasattr(stagewise, name)}
 
 
 def build(method: str, task: str, given: dict[str, Any]) -> Any:
