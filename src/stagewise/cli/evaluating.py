@@ -7,11 +7,9 @@ from stagewise.cli.describing import describe_scores
 from stagewise.cli.labelled import read_labelled
 from stagewise.cli.problems import DataProblem, UsageProblem, counted, refusals_as, say
 from stagewise.cli.reading.choices import Choices
-from stagewise.cli.reading.data import Data
 from stagewise.cli.reading.files import expand
-from stagewise.cli.reading.following import wanted_names, with_memory
 from stagewise.cli.reading.habits import Memory
-from stagewise.cli.reading.source import Desk
+from stagewise.cli.rowwise import opened_for
 from stagewise.cli.writing import check_outputs
 from stagewise.report.jobs import measure
 from stagewise.report.rows import HELD_OUT, UNKNOWN, find_origin
@@ -39,8 +37,7 @@ def evaluate(
         raise UsageProblem("--event names the column of events for a model of survival, and is for no other.")
     if loss.n_targets > 1 and task in (models.REGRESSION, models.CLASSIFICATION):
         raise UsageProblem("This model has several targets, and evaluate takes one. Use its method score in Python.")
-    with Desk(with_memory(choices, memory), threads) as desk:
-        data = Data(paths, [*wanted_names(model), target], desk)
+    with opened_for(model, paths, choices, target) as data:
         data.position(target, "--target")
         if weight is not None:
             data.position(weight, "--weight")

@@ -1,19 +1,18 @@
 """`stagewise explain`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from stagewise.cli import display, models, predicting
+from stagewise.cli import display, models
 from stagewise.cli.problems import DataProblem, ModelProblem, UsageProblem, counted, refusals_as
 from stagewise.cli.reading.choices import Choices
-from stagewise.cli.reading.data import Data
 from stagewise.cli.reading.files import expand
-from stagewise.cli.reading.following import Follower, wanted_names, with_memory
-from stagewise.cli.reading.habits import Memory
+from stagewise.cli.reading.following import Follower
 from stagewise.cli.reading.learning import joined
-from stagewise.cli.reading.source import Desk
+from stagewise.cli.rowwise import opened_for, write_results
 from stagewise.cli.writing import Destination
 from stagewise.explain.cells import as_text
 from stagewise.explain.outcome import score_name
@@ -36,8 +35,8 @@ def explain(
         raise UsageProblem("-o writes every row, and takes --keep. --row prints one row, and takes neither.")
     model = models.load(path, threads)
     if output is not None:
-        extras, destination = predicting.Extras(keep, n_reasons=1), Destination.of(output, None, as_json)
-        predicting.stream(model, path, files, destination, extras, choices, lambda X: _all_values(model, X))
+        destination = Destination.of(output, None, as_json)
+        write_results(model, path, files, destination, choices, partial(_all_values, model), keep=keep, explains=True)
         return
     X = _read(model, files, row, choices) if files else None
     with refusals_as(ModelProblem, path):
@@ -45,8 +44,7 @@ def explain(
 
 
 def _read(model: Any, files: Sequence[str], row: int | None, choices: Choices) -> Any:
-    with Desk(with_memory(choices, Memory.of(model)), model.n_jobs) as desk:
-        data = Data(expand(files), wanted_names(model), desk)
+    with opened_for(model, expand(files), choices) as data:
         follower, parts, n_rows = Follower(model, data), [], 0
         for batch in follower.batches(whole=row is None):
             n_rows += len(batch.columns[0])

@@ -1,23 +1,17 @@
-"""`stagewise predict`, and the streaming that it shares with `explain -o`."""
+"""`stagewise predict`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from stagewise.cli import models
-from stagewise.cli.labelled import refuse_rows
-from stagewise.cli.problems import DataProblem, UsageProblem, counted, refusals_as, say
+from stagewise.cli.problems import UsageProblem, refusals_as
 from stagewise.cli.reading.choices import Choices
-from stagewise.cli.reading.data import Data
-from stagewise.cli.reading.files import expand
-from stagewise.cli.reading.following import Batch, Follower, wanted_names, with_memory
-from stagewise.cli.reading.habits import Memory
-from stagewise.cli.reading.source import Desk
-from stagewise.cli.writing import STANDARD, Destination, check_outputs, write_rows
-
-_EXPLAINED_VALUES = 1 << 19  # at once, since each also becomes a Python object
+from stagewise.cli.rowwise import write_results
+from stagewise.cli.writing import Destination
 
 
 class Extras(NamedTuple):
@@ -38,76 +32,10 @@ def predict(
         _require_intervals(model)
     if extras.times and models.task_of(model) != models.SURVIVAL:
         raise UsageProblem("--at is for a model of survival.")
-    stream(model, path, files, destination, extras, choices, lambda X: _predict(model, X, extras))
-
-
-def stream(
-    model: Any,
-    path: str,
-    files: Sequence[str],
-    destination: Destination,
-    extras: Extras,
-    choices: Choices,
-    compute: Callable[[Any], dict[str, Any]],
-) -> None:
-    """Write the kept columns, and what `compute` gives for the model's, a batch of rows at a time."""
-    paths = expand(files)
-    check_outputs([destination.path], [path, *paths], may_print=True)
-    with Desk(with_memory(choices, Memory.of(model)), model.n_jobs) as desk:
-        data = Data(paths, wanted_names(model), desk)
-        header = data.sources[0].names
-        kept = data.positions(extras.keep, "--keep") + [
-            at for at, name in enumerate(header) if name and extras.keep_all
-        ]
-        kept = list(dict.fromkeys(kept))
-        follower, names = Follower(model, data, kept=kept), [header[position] for position in kept]
-        n_values = len(model.schema_) * len(getattr(model, "classes_", "y"))
-
-        def tables() -> Iterator[pa.Table]:
-            is_empty = True
-            for batch in follower.batches():
-                _require_offsets(model, batch)
-                n_rows, is_empty = len(batch.columns[0]), False
-                step = max(_EXPLAINED_VALUES // n_values, 1) if extras.n_reasons else n_rows
-                for start in range(0, n_rows, step):
-                    yield table(
-                        *([each[start : start + step] for each in part] for part in (batch.columns, batch.kept))
-                    )
-            if is_empty:
-                yield table(follower.no_rows(), [pa.array([], pa.string())] * len(kept))
-
-        def table(columns: Sequence[Any], as_written: Sequence[Any]) -> pa.Table:
-            with refusals_as(DataProblem, data.name):
-                results = compute(follower.as_input(columns))
-            return pa.table([*as_written, *results.values()], names=_distinct([*names, *results]))
-
-        n_rows = write_rows(destination, tables())
-    if destination.path != STANDARD:
-        say(f"Wrote {counted(n_rows, 'row')} to {destination.path}.")
-
-
-def _distinct(names: Sequence[str]) -> list[str]:
-    """The input may have a column named like one of ours, from an earlier run."""
-    taken: dict[str, None] = {}
-    for name in names:
-        taken[
-            next(
-                each for number in range(1, len(names) + 2) if (each := name + f"_{number}" * (number > 1)) not in taken
-            )
-        ] = None
-    return list(taken)
-
-
-def _require_offsets(model: Any, batch: Batch) -> None:
-    for role, position in model.schema_.roles:
-        if role in ("offset", "exposure"):
-            values = batch.columns[position].to_numpy()
-            refuse_rows(
-                ~np.isfinite(values) | (values <= 0) & (role == "exposure"),
-                str(model.schema_[position].name),
-                f"the {role} column needs a value{' above 0' * (role == 'exposure')} in every row",
-                lambda row: f"{batch.source.name}, {batch.source.place(batch.first_row + row)}",
-            )
+    compute, explains = partial(_predict, model, extras=extras), bool(extras.n_reasons)
+    write_results(
+        model, path, files, destination, choices, compute, keep=extras.keep, keep_all=extras.keep_all, explains=explains
+    )
 
 
 def _require_intervals(model: Any) -> None:

@@ -1,30 +1,24 @@
 """Writing rows a batch at a time, so that a file is whole or not there, and never replaces an input."""
 
 import gzip
-import json
-import math
 import os
-import shutil
 import stat
 import sys
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from stagewise.cli import lines
 from stagewise.cli.problems import OutputProblem, UsageProblem
+from stagewise.runtime.files import replacing
 
 STANDARD = "-"
 _FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _UNWRITTEN = (".xlsx", ".xls", ".ods", ".json", ".zip", ".bz2", ".xz")
-_FORMULA = r"^(\s*[=@]|\s*[-+].|[\t\r])"
-_SIGNED_NUMBER = r"^\s*[-+][$€£]?[0-9.,][0-9.,' \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?\s*[%$€£]?\s*$"
 
 
 class Destination(NamedTuple):
@@ -57,7 +51,7 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str], may_prin
         if path == STANDARD or _is_device(path):
             continue
         folder = os.path.dirname(os.path.realpath(path))
-        if os.path.isdir(path) or path.endswith(os.sep):
+        if os.path.isdir(path) or path.endswith((os.sep, "/")):
             raise OutputProblem(f"{path} is a folder. Name a file in it.")
         if not os.path.isdir(folder):
             raise OutputProblem(f"{path} cannot be written: there is no folder {folder}.")
@@ -92,22 +86,9 @@ def _opened(path: str) -> Iterator[Any]:
     if path == STANDARD:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    elif _is_device(path):  # renaming would destroy it
-        with open(path, "wb") as file:
+    else:  # renaming would destroy a device
+        with open(path, "wb") if _is_device(path) else replacing(path) as file:
             yield file
-    else:
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-        try:
-            with open(draft, "xb") as file:
-                with suppress(OSError):
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def write_rows(destination: Destination, tables: Iterable[pa.Table]) -> int:
@@ -124,50 +105,13 @@ def write_rows(destination: Destination, tables: Iterable[pa.Table]) -> int:
 
             parquet = stack.enter_context(ParquetWriter(file, first.schema))
         elif destination.format != "jsonl":
-            file.write(_as_lines([pa.array([name]) for name in first.column_names], delimiter))
+            file.write(lines.as_delimited([pa.array([name]) for name in first.column_names], delimiter))
         for table in filter(len, chain([first], rest)):
             if destination.format == "parquet":
                 parquet.write_table(table.cast(first.schema))
             elif destination.format == "jsonl":
-                # Python's own times cannot hold nanoseconds.
-                cells = [each.cast(pa.string()) if pa.types.is_temporal(each.type) else each for each in table.columns]
-                file.write("".join(map(_as_record, pa.table(cells, table.column_names).to_pylist())).encode())
+                file.write(lines.as_json(table))
             else:
-                file.write(_as_lines([column.combine_chunks() for column in table.columns], delimiter))
+                file.write(lines.as_delimited([column.combine_chunks() for column in table.columns], delimiter))
             n_rows += len(table)
     return n_rows
-
-
-def _as_record(row: dict[str, Any]) -> str:
-    finite = {name: None if isinstance(each, float) and not math.isfinite(each) else each for name, each in row.items()}
-    return json.dumps(finite, ensure_ascii=False, default=str) + "\n"
-
-
-def _as_lines(columns: Sequence[Any], delimiter: str) -> Any:
-    """Arrow's own writer puts all text in quotes, and lets formulas through."""
-    fields = [_as_fields(column).fill_null("") for column in columns]
-    fields[-1] = pc.binary_join_element_wise(fields[-1], "\n", "")
-    lines = pc.binary_join_element_wise(*fields, delimiter)
-    _, offsets, text = lines.buffers()
-    return memoryview(text)[: np.frombuffer(offsets, np.int32)[len(lines)]]
-
-
-def _as_fields(column: Any) -> Any:
-    if pa.types.is_dictionary(column.type):
-        return _as_fields(column.dictionary).take(column.indices)
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column.cast(pa.string())
-    try:
-        texts = column.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        texts = pa.array([None if each is None else str(each) for each in column.to_pylist()], pa.string())
-    is_formula = pc.match_substring_regex(texts, _FORMULA)
-    if pc.any(is_formula).as_py():  # a spreadsheet shows text after an apostrophe, and never runs it
-        is_formula = pc.and_not(is_formula, pc.match_substring_regex(texts, _SIGNED_NUMBER))
-        texts = pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
-    # A spreadsheet may split at any of these, whatever the delimiter is meant to be.
-    needs_quotes = pc.match_substring_regex(texts, r'[",;\t\r\n]')
-    if pc.any(needs_quotes).as_py():
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
-        texts = pc.if_else(needs_quotes, quoted, texts)
-    return texts
