@@ -4,9 +4,12 @@ Each function draws on the Matplotlib axes that it is given, or on a new figure,
 """
 
 from stagewise.plot.classes import calibration, confusion, precision_recall, roc
-from stagewise.plot.curves import learning_curves, learning_rates, loss
-from stagewise.plot.effects import dependence, importance
-from stagewise.plot.errors import intervals, residuals
+from stagewise.plot.coverage import intervals
+from stagewise.plot.curves import learning_curves, learning_rates
+from stagewise.plot.effects import dependence
+from stagewise.plot.errors import residuals
+from stagewise.plot.importances import importance
+from stagewise.plot.loss_shape import loss
 from stagewise.plot.rounds import one_round
 from stagewise.plot.shapley import beeswarm, waterfall
 from stagewise.plot.stages import animation, bagging_and_boosting, probabilities, surface

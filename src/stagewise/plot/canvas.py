@@ -116,6 +116,10 @@ def amount(value: float, signed: bool = False) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
 
 
+def rows_text(n_shown: int, n_rows: int) -> str:
+    return "rows" if n_shown == n_rows else f"{n_shown:,} of {n_rows:,} rows"
+
+
 def describe(ax: Axes, title: str | None = None, x: str | None = None, y: str | None = None) -> Axes:
     for text, write in ((title, ax.set_title), (x, ax.set_xlabel), (y, ax.set_ylabel)):
         if text is not None:

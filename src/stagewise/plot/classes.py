@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from stagewise.explain.cells import read_count
 from stagewise.explain.outcome import Fitted, Outcome, outcome_of
 from stagewise.plot import canvas
-from stagewise.plot.inputs import read_label, require_kind
+from stagewise.plot.bins import bin_means, equal_bins
+from stagewise.plot.inputs import read_label, require_kind, weights_of
 
 _MOST_CURVES, MOST_CLASSES = 8, 12
 _ROWS_PER_BIN = 20
@@ -48,11 +49,8 @@ def draw_calibration(ax: Axes, outcome: Outcome, place: int | None, n_bins: int 
     truth, predicted = outcome
     said = predicted.max(axis=1) if place is None else predicted[:, place]
     flags = truth.y == (predicted.argmax(axis=1) if place is None else place)
-    weights = np.ones(len(said)) if truth.weights is None else truth.weights
-    n_bins = n_bins or int(np.clip(len(said) // _ROWS_PER_BIN, 2, 10))
-    bins = np.unique(np.quantile(said, np.arange(1, n_bins) / n_bins).searchsorted(said), return_inverse=True)[1]
-    totals = np.bincount(bins, weights)
-    means, rates = np.bincount(bins, weights * said) / totals, np.bincount(bins, weights * flags) / totals
+    weights, bins = weights_of(truth), equal_bins(said, n_bins or int(np.clip(len(said) // _ROWS_PER_BIN, 2, 10)))
+    totals, means, rates = np.bincount(bins, weights), bin_means(bins, said, weights), bin_means(bins, flags, weights)
     # Wilson's interval, on each bin's effective number of rows.
     pull = 1.96**2 * np.bincount(bins, (weights / totals[bins]) ** 2)
     centres = (rates + pull / 2) / (1 + pull)
@@ -143,9 +141,7 @@ def draw_confusion(ax: Axes, outcome: Outcome) -> Axes:
     names = [_class_name(outcome, at, 18) for at in shown] + ["(others)"] * (len(shown) < n_classes)
     slots, cells = np.full(n_classes, len(shown)), np.zeros((len(names), len(names)))
     slots[shown] = range(len(shown))
-    np.add.at(
-        cells, (slots[truth.y], slots[outcome.predicted.argmax(axis=1)]), 1 if truth.weights is None else truth.weights
-    )
+    np.add.at(cells, (slots[truth.y], slots[outcome.predicted.argmax(axis=1)]), weights_of(truth))
     totals = cells.sum(axis=1, keepdims=True)
     shares = cells / np.where(totals, totals, 1.0)
     ax.grid(False)

@@ -1,5 +1,6 @@
-"""Which columns matter, and how one or two of them act."""
+"""How one column acts, or two."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,47 +9,13 @@ from matplotlib.axes import Axes
 from stagewise.data.cells import CATEGORY
 from stagewise.data.column import ColumnSchema
 from stagewise.data.table import FIRST_LABEL
-from stagewise.explain.cells import read_count
 from stagewise.explain.dependence import Axis
 from stagewise.explain.outcome import Fitted, gives_several, score_name
-from stagewise.explain.terms import Term
 from stagewise.plot import canvas
-from stagewise.plot.inputs import classes_of, fitted, read_label, require_label, require_output
-from stagewise.plot.scales import MOST_LEVELS, Scale
+from stagewise.plot.inputs import classes_of, fitted, read_columns, read_label, require_label, require_output
+from stagewise.plot.scales import MOST_LEVELS, Scale, cell_edges
 
 _MOST_CURVES, MOST_CLASSES = 60, 6
-
-
-def term_name(term: Term, has_names: bool) -> str:
-    return term.name if has_names else f"column{'s' * (len(term.columns) > 1)} {term.name}"
-
-
-def importance(
-    model: Fitted, X: Any = None, *, by: str | None = None, max_terms: int = 15, ax: Axes | None = None
-) -> Axes:
-    """A bar for each term. `by` is "shap", the default if X is given, "gain", the default if not, or "splits"."""
-    schema, most = fitted(model).schema, read_count(max_terms, "max_terms")
-    by = ("gain" if X is None else "shap") if by is None else by
-    if by not in ("shap", "gain", "splits"):
-        raise ValueError(f'by must be "shap", "gain" or "splits", not {by!r}.')
-    if (by == "shap") == (X is None):
-        raise ValueError('by="shap" needs X.' if X is None else f'by="{by}" is measured in training. Leave X out.')
-    found = model.importance(X)
-    values, unit = {
-        "shap": (found.mean_abs_shap, f"mean absolute SHAP value ({score_name(model)})"),
-        "gain": (found.gain, "share of the gain of all splits"),
-        "splits": (found.n_splits, "splits"),
-    }[by]
-    order = np.argsort(-values, kind="stable")[:most]
-    ax = canvas.one_axes(ax, len(order))
-    bars = ax.barh(range(len(order)), values[order], color=canvas.colour(0))
-    texts = [f"{value:.1%}" if by == "gain" else canvas.amount(value) for value in values[order].tolist()]
-    ax.bar_label(bars, texts, padding=3, fontsize="small", **canvas.LITERAL)
-    canvas.name_ticks(ax.yaxis, [term_name(found.terms[at], schema.has_names) for at in order])
-    if by == "gain":
-        canvas.percent_ticks(ax.xaxis)
-    ax.set(xlim=(0, 1.18 * values.max() or 1), ylim=(len(order) - 0.4, -0.6))
-    return canvas.describe(ax, "Importance" + f": the top {most} of {len(values):,}" * (len(values) > most), unit)
 
 
 def dependence(
@@ -69,8 +36,7 @@ def dependence(
     the estimators' `partial_dependence`.
     """
     schema, classes = fitted(model).schema, classes_of(model)
-    is_list = isinstance(columns, list) or (isinstance(columns, tuple) and columns not in schema)
-    positions = [schema.position(key, "columns") for key in (columns if is_list else [columns])]
+    positions = read_columns(schema, columns)
     if individual and len(positions) > 1:
         raise ValueError("individual=True draws curves, so it takes one column.")
     has_room_for_one, words = individual or len(positions) > 1, ""
@@ -95,11 +61,7 @@ def dependence(
             _draw_curve(ax, *scales[0], curve, color=canvas.ink(), alpha=0.15, linewidth=0.7, markersize=3)
         _draw_curve(ax, *scales[0], curves.mean(axis=0), color=canvas.colour(0), linewidth=2)
     else:
-        means = curves.mean(axis=0).T
-        shown = np.sort(np.argsort(-np.ptp(means, axis=1), kind="stable")[:MOST_CLASSES])
-        lines = [_draw_curve(ax, *scales[0], means[at], color=canvas.colour(index)) for index, at in enumerate(shown)]
-        entries = [(line, canvas.brief(found.output_names[at], 16)) for line, at in zip(lines, shown, strict=True)]
-        canvas.legend(ax, entries, loc="upper left", bbox_to_anchor=(1.0, 1.0), handlelength=1.0, frameon=False)
+        _draw_outputs(ax, *scales[0], curves.mean(axis=0), found.output_names)
     if len(scales) == 1 and found.axes[0].kind == CATEGORY:  # labels read better down the side
         scales[0][0].dress(ax.yaxis)
         if is_usual_grid and len(found.axes[0].labels) == MOST_LEVELS < len(schema[positions[0]].labels):
@@ -138,12 +100,18 @@ def _draw_curve(ax: Axes, scale: Scale, numbers: np.ndarray, values: np.ndarray,
 
 
 def _draw_plane(ax: Axes, scales: list[tuple[Scale, np.ndarray]], means: np.ndarray, unit: str) -> None:
-    edges, orders = [], []
-    for scale, numbers in scales:
-        places, order = np.unique(scale.places(numbers), return_index=True)
-        halves = np.diff(places) / 2 if len(places) > 1 else np.array([0.5])
-        middles = places[:-1] + halves[: len(places) - 1]
-        edges.append(np.concatenate([places[:1] - halves[0], middles, places[-1:] + halves[-1]]))
-        orders.append(order)
+    places, orders = zip(
+        *(np.unique(scale.places(numbers), return_index=True) for scale, numbers in scales), strict=True
+    )
     ax.grid(False)
-    canvas.colour_bar(ax, ax.pcolormesh(*edges, means[np.ix_(*orders)].T, shading="flat"), unit)
+    canvas.colour_bar(ax, ax.pcolormesh(*map(cell_edges, places), means[np.ix_(*orders)].T, shading="flat"), unit)
+
+
+def _draw_outputs(ax: Axes, scale: Scale, numbers: np.ndarray, means: np.ndarray, names: Sequence[str]) -> None:
+    """A curve for each of those that move most."""
+    shown = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:MOST_CLASSES])
+    entries = [
+        (_draw_curve(ax, scale, numbers, means[:, at], color=canvas.colour(index)), canvas.brief(names[at], 16))
+        for index, at in enumerate(shown)
+    ]
+    canvas.legend(ax, entries, loc="upper left", bbox_to_anchor=(1.0, 1.0), handlelength=1.0, frameon=False)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from stagewise.data.names import is_integer, show
+from stagewise.data.schema import Schema
 from stagewise.explain.display import name_outputs
-from stagewise.explain.outcome import Fitted, refuse_several
+from stagewise.explain.outcome import Fitted, Truth, refuse_several
 from stagewise.model.model import Model
 from stagewise.plot.canvas import brief, class_name
 
@@ -65,6 +66,16 @@ def require_output(model: Fitted, label: Any) -> tuple[int | None, str]:
     if not is_integer(place) or not 0 <= place < len(names):
         raise ValueError(f"This picture shows one output. Pick one of {show(names)} with label=, or give its position.")
     return int(place), f" ({brief(names[place], 24)})"
+
+
+def read_columns(schema: Schema, columns: Any) -> list[int]:
+    """The positions of one column, or of a list of them. A tuple may be one column's name."""
+    is_list = isinstance(columns, list) or (isinstance(columns, tuple) and columns not in schema)
+    return [schema.position(key, "columns") for key in (columns if is_list else [columns])]
+
+
+def weights_of(truth: Truth) -> np.ndarray:
+    return np.ones(len(truth.y)) if truth.weights is None else truth.weights
 
 
 def read_round(number: Any, n_rounds: int, parameter: str = "round") -> int:

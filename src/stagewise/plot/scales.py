@@ -11,6 +11,7 @@ from stagewise.data.cells import DATETIME, DURATION, NUMBER, TIME
 from stagewise.data.column import ColumnSchema
 from stagewise.data.schema import Schema
 from stagewise.explain.cells import as_shown
+from stagewise.explain.terms import Term
 from stagewise.plot.canvas import LITERAL, brief, ink, jitter, name_ticks, paper
 
 MOST_LEVELS = 12
@@ -22,6 +23,18 @@ _GAP = 0.12  # how far beyond the values the gaps lie, as a share of their range
 
 def column_name(schema: Schema, position: int) -> str:
     return brief(schema[position].name if schema.has_names else f"column {position}", 48)
+
+
+def term_name(term: Term, has_names: bool) -> str:
+    return term.name if has_names else f"column{'s' * (len(term.columns) > 1)} {term.name}"
+
+
+def cell_edges(centres: np.ndarray) -> np.ndarray:
+    """Halfway between ascending places, and as far beyond the ends. Matplotlib would give a lone cell no width."""
+    if len(centres) == 1:
+        return centres + np.array([-0.5, 0.5])
+    extended = np.pad(centres, 1, "reflect", reflect_type="odd")
+    return (extended[:-1] + extended[1:]) / 2
 
 
 def time_unit(seconds: float) -> tuple[str, float]:
@@ -113,3 +126,10 @@ class Scale:
         ax.text(
             *place, "missing", transform=transform or ax.get_yaxis_transform(), fontsize="small", bbox=behind, **align
         )
+
+
+def read_scale(schema: Schema, X: Any, column: Any, rows: Any = ...) -> tuple[Scale, np.ndarray]:
+    """The scale of one of X's columns, and its numbers in these rows."""
+    position = schema.position(column, "column")
+    numbers = np.asarray(schema.read(X).column(position), np.float64)[rows]
+    return Scale(schema[position], column_name(schema, position), numbers), numbers

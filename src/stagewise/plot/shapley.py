@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from scipy.stats import rankdata
 
 from stagewise.data.cells import CATEGORY, DURATION
 from stagewise.data.names import is_integer, show
@@ -15,9 +16,8 @@ from stagewise.explain.explanation import ROW, TERM, Explanation, explain
 from stagewise.explain.outcome import Fitted, score_name
 from stagewise.explain.terms import CROSS
 from stagewise.plot import canvas
-from stagewise.plot.effects import term_name
 from stagewise.plot.inputs import fitted, require_output
-from stagewise.plot.scales import as_duration
+from stagewise.plot.scales import as_duration, term_name
 
 _SWARM_BINS = 80
 
@@ -71,8 +71,7 @@ def draw_beeswarm(ax: Axes, found: Explanation, sign: float, unit: str, max_term
         term, heights = found.terms[at], line + _swarm(values[:, at], np.ptp(values[:, order]))
         cells = found._cells[:, term.columns[0]]
         is_plain = np.isnan(cells) | (term.kind in (CATEGORY, CROSS))  # neither high nor low
-        ordered, known = np.sort(cells[~is_plain]), cells[~is_plain]
-        ranks = (ordered.searchsorted(known) + ordered.searchsorted(known, "right")) / 2
+        ranks = rankdata(cells[~is_plain])
         shades = (ranks - ranks.min()) / np.ptp(ranks) if len(ranks) and np.ptp(ranks) else np.full(len(ranks), 0.5)
         plain = ax.scatter(values[is_plain, at], heights[is_plain], color=canvas.colour(2), **look)
         ax.scatter(values[~is_plain, at], heights[~is_plain], c=shades, cmap=colours, vmin=0, vmax=1, **look)

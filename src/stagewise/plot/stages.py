@@ -59,7 +59,7 @@ def probabilities(
     ax.axhline(0.5, **canvas.guide())
     ax.set_ylim(-0.04, 1.04)
     canvas.legend(ax, entries, title="true label", loc="upper left")
-    which = "rows" if len(rows) == len(truth.y) else f"{len(rows)} of {len(truth.y):,} rows"
+    which = canvas.rows_text(len(rows), len(truth.y))
     title = f"After {counted(number, 'round')}"
     return canvas.describe(ax, title, f"{which}, by label and then probability", f"probability of {name}")
 

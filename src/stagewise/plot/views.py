@@ -12,8 +12,8 @@ from stagewise.data.table import FIRST_LABEL, UNSEEN
 from stagewise.explain.cells import as_given
 from stagewise.explain.outcome import Fitted, Truth
 from stagewise.plot import canvas
-from stagewise.plot.inputs import fitted
-from stagewise.plot.scales import Scale, column_name
+from stagewise.plot.inputs import fitted, read_columns
+from stagewise.plot.scales import Scale, cell_edges, column_name
 
 _POINTS = {1: 600, 2: 120}  # along each axis, by the number of axes
 _MOST_GRID_CELLS = 1 << 22
@@ -77,14 +77,8 @@ class View:
         if rows is not None:  # a middling dot has the background's colour, so only its outline shows
             look = self._outlined(ax)
             look["edgecolors"] = [canvas.tint(ax, canvas.ink(), 0.7)]
-            ax.scatter(
-                self._places[0],
-                self._places[1],
-                c=rows[self.rows],
-                cmap=mesh.get_cmap(),
-                norm=norm,
-                **look,
-            )
+            across, up = self._places
+            ax.scatter(across, up, c=rows[self.rows], cmap=mesh.get_cmap(), norm=norm, **look)
 
     def draw_model(self, ax: Axes, truth: Truth | None, predicted: np.ndarray, classes: Any, place: int | None) -> None:
         """Predictions or probabilities for the probe, with the truth. `place` is the class to show."""
@@ -131,11 +125,7 @@ class View:
         return canvas.dots(len(self.rows)) | {"edgecolors": [darker], "linewidths": 0.4, "alpha": 1.0}
 
     def _fill(self, ax: Axes, values: np.ndarray, **colours: Any) -> Any:
-        edges = []
-        for scale, grid in zip(self.scales, self._grids, strict=True):
-            centres = scale.exact_places(grid)
-            half = 0.5 if scale.column.is_category else (centres[1] - centres[0]) / 2
-            edges.append(np.append(centres - half, centres[-1] + half))
+        edges = [cell_edges(scale.exact_places(grid)) for scale, grid in zip(self.scales, self._grids, strict=True)]
         ax.grid(False)
         shape = *map(len, self._grids[::-1]), *values.shape[1:]
         return ax.pcolormesh(*edges, values.reshape(shape), shading="flat", rasterized=True, **colours)
@@ -163,8 +153,7 @@ def _choose_columns(model: Fitted, columns: Any, n_wanted: int | None) -> list[i
         count = n_wanted or (2 if len(schema.features) == 2 else 1)
         positions = sorted(sorted(schema.features, key=lambda position: -gains[position])[:count])
     else:
-        is_list = isinstance(columns, list) or (isinstance(columns, tuple) and columns not in schema)
-        positions = [schema.position(key, "columns") for key in (columns if is_list else [columns])]
+        positions = read_columns(schema, columns)
     if len(positions) not in ((n_wanted,) if n_wanted else (1, 2)) or len(set(positions)) < len(positions):
         wanted = {1: "one column", 2: "two different columns", None: "one column or two different ones"}[n_wanted]
         found = "the model has only one" if columns is None else f"got {columns!r}"

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from stagewise.explain.outcome import Truth, counted
-from stagewise.report.columns import KNOWN_GROUPS, Caution
 from stagewise.report.description import listed, shorten
+from stagewise.report.metrics import ClassScore, Score
 from stagewise.report.rows import HELD_OUT, TRAINING, Origin
-from stagewise.report.scores import ClassScore, Score
+from stagewise.report.suspects import KNOWN_GROUPS, Caution
 
 _FEW_ROWS, _FEW_IN_CLASS = 100, 20
 _MOST_OF_A_KIND = 4

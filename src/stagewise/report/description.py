@@ -37,6 +37,15 @@ def bars(names: list[str], values: np.ndarray, most: int) -> list[Bar]:
     return [Bar(names[at], float(values[at] / values.sum()), float(values[at] / values.max())) for at in order]
 
 
+def gain_shares(model: Fitted) -> np.ndarray:
+    """By column; all 0 for a model without trees."""
+    return getattr(model, "feature_importances_", np.zeros(len(model._fitted().schema)))
+
+
+def column_names(schema: Schema) -> list[str]:
+    return [name_of(schema, position) for position in range(len(schema))]
+
+
 def name_of(schema: Schema, position: int) -> str:
     return str(schema[position].name) if schema.has_names else f"column {position}"
 
@@ -100,13 +109,12 @@ def settings(model: Fitted) -> list[tuple[str, str]]:
 
 def summary(model: Fitted) -> str:
     """For a notebook."""
-    schema = model._fitted().schema
-    gains = getattr(model, "feature_importances_", np.zeros(len(schema)))
+    names = [shorten(name, 40) for name in column_names(model._fitted().schema)]
     return render(
         "summary.html",
         name=type(model).__name__,
         facts=facts(model),
         settings=settings(model),
         estimate=fit_estimate(model),
-        bars=bars([shorten(name_of(schema, at), 40) for at in range(len(schema))], gains, _SHOWN_COLUMNS),
+        bars=bars(names, gain_shares(model), _SHOWN_COLUMNS),
     )

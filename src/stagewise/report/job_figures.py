@@ -9,6 +9,8 @@ from stagewise.explain.outcome import Outcome, Truth, middle_quantile
 from stagewise.losses import AFT, Cox, Loss, Quantile
 from stagewise.losses.ranking import RankingLoss
 from stagewise.plot import canvas, classes, errors
+from stagewise.plot.bins import bin_means
+from stagewise.plot.inputs import weights_of
 from stagewise.report import figures, jobs
 from stagewise.report.description import shorten
 from stagewise.report.scores import Findings
@@ -49,9 +51,9 @@ def _of_times(truth: Truth, risks: np.ndarray) -> list[figures.Picture]:
 
 def _draw_ranks(truth: Truth, raw: np.ndarray, ax: Axes) -> None:
     order = np.lexsort((canvas.jitter(len(raw)), -raw, truth.y[:, 1]))
-    (relevances, queries), weights = truth.y[order].T, _weights(truth)[order]
+    (relevances, queries), weights = truth.y[order].T, weights_of(truth)[order]
     ranks = np.arange(len(order)) - queries.searchsorted(queries)
-    means = (np.bincount(ranks, weights * relevances) / np.bincount(ranks, weights))[:_SHOWN_RANKS]
+    means = bin_means(ranks, relevances, weights)[:_SHOWN_RANKS]
     [line] = ax.plot(np.arange(1, len(means) + 1), means, color=canvas.colour(0), marker="o", markersize=4)
     canvas.legend(
         ax, [(line, "model"), (ax.axhline(weights @ relevances / weights.sum(), **canvas.guide()), "all rows")]
@@ -64,16 +66,12 @@ def _draw_survival(truth: Truth, risks: np.ndarray, ax: Axes) -> None:
     """Kaplan and Meier's estimate."""
     thirds, entries = np.quantile(risks, [1 / 3, 2 / 3]).searchsorted(risks), []
     for third in np.unique(thirds).tolist():
-        (lower, upper), weights = truth.y[thirds == third].T, _weights(truth)[thirds == third]
+        (lower, upper), weights = truth.y[thirds == third].T, weights_of(truth)[thirds == third]
         times, places = np.unique(lower, return_inverse=True)
         at_risk = np.bincount(places, weights)[::-1].cumsum()[::-1]
         shares = np.cumprod(1 - np.bincount(places, weights * (lower == upper)) / at_risk)
         [line] = ax.step(np.append(0, times), np.append(1, shares), where="post", color=canvas.colour(third))
         entries.append((line, _RISKS[third]))
-    canvas.legend(ax, entries, loc="best")
+    canvas.legend(ax, entries)
     canvas.percent_ticks(ax.yaxis)
     canvas.describe(ax, x="time", y="share without an event")
-
-
-def _weights(truth: Truth) -> np.ndarray:
-    return np.ones(len(truth.y)) if truth.weights is None else truth.weights

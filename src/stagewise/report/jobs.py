@@ -10,9 +10,10 @@ from stagewise.explain.outcome import Fitted, Outcome, Truth, gives_several, met
 from stagewise.losses import AFT, Cox, Loss, Quantile
 from stagewise.losses.concordance import concordance
 from stagewise.losses.ranking import RankingLoss
-from stagewise.report import scores
+from stagewise.report import metrics, scores
 from stagewise.report.description import shorten
-from stagewise.report.scores import Findings, Score
+from stagewise.report.metrics import Score
+from stagewise.report.scores import Findings
 from stagewise.runtime.hashing import mix
 
 _SHOWN_SCORES, _SHUFFLES = 12, 8
@@ -85,14 +86,14 @@ def _measure(model: Fitted, truth: Truth, targets: Sequence[Truth], raw: np.ndar
 
 
 def _of_ranking(loss: RankingLoss, truth: Truth, raw: np.ndarray) -> Score:
-    terms, mean = loss.on(truth.y, truth.weights), scores.mean_of(truth)
+    terms, mean = loss.on(truth.y, truth.weights), metrics.mean_of(truth)
     by_chance = np.mean([mean(terms(mix(key, np.arange(len(raw))))[0]) for key in range(_SHUFFLES)])
     meaning = f"How near the top of its query each relevant row comes. 1 is perfect. {_BY_CHANCE}"
     return Score(metric_name(loss), 1 - mean(terms(raw)[0]), 1 - float(by_chance), meaning, is_merit=True)
 
 
 def _of_quantiles(loss: Quantile, truth: Truth, predicted: np.ndarray) -> list[Score]:
-    mean, found = scores.mean_of(truth), []
+    mean, found = metrics.mean_of(truth), []
     constants = np.ravel(loss.best_constant(truth.y, truth.weights))
     for level, bound, constant in zip(loss.levels, predicted.T, constants, strict=True):
         name, meaning = f"Targets at or under quantile {level:g}", f"It should be {100 * level:g}%."
@@ -101,5 +102,5 @@ def _of_quantiles(loss: Quantile, truth: Truth, predicted: np.ndarray) -> list[S
 
 
 def _of_target(outcome: Outcome) -> Score:
-    score = (scores.of_numbers if outcome.truth.classes is None else scores.of_classes)(outcome)[0]
+    score = (metrics.of_numbers if outcome.truth.classes is None else metrics.of_classes)(outcome)[0]
     return score._replace(name=f"{score.name} of “{shorten(outcome.truth.name, 40)}”")

@@ -9,9 +9,11 @@ import numpy as np
 
 from stagewise.explain.outcome import Fitted, counted, outcome_of
 from stagewise.report import cautions, columns, description, figures, job_figures, jobs, scores
+from stagewise.report.drivers import find_drivers
+from stagewise.report.metrics import Score, by_class
 from stagewise.report.rendering import render
 from stagewise.report.rows import HELD_OUT, TRAINING, find_origin
-from stagewise.report.scores import Findings, Score
+from stagewise.report.scores import Findings
 from stagewise.runtime.files import write_atomically
 
 _SHOWN_CLASSES, _SHOWN_DERIVED = 40, 12
@@ -62,7 +64,7 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
     is_new = origin.new_rows
     on_new_rows = [] if is_new is None or not outcome else scores.measure_part(model, X, outcome, is_new, table.n_rows)
     trusted = measured if origin.kind == HELD_OUT else on_new_rows
-    classes = [] if truth.classes is None or not outcome else scores.by_class(outcome)
+    classes = [] if truth.classes is None or not outcome else by_class(outcome)
     described, doubts = columns.survey(model, table, targets)
     warnings = cautions.gather(doubts, truth, origin, measured[0], estimate, classes)
     subject = "" if truth.name == "target" else f" of “{description.shorten(truth.name)}”"
@@ -83,7 +85,7 @@ def make_report(model: Fitted, X: Any, y: Any, sample_weight: Any = None, title:
         classes=sorted(classes, key=lambda each: -each.n_rows)[:_SHOWN_CLASSES],
         n_classes=len(classes),
         errors=errors,
-        drivers=figures.of_drivers(model, X, table, np.arange(table.n_rows)[truth.rows]),
+        drivers=find_drivers(model, X, table, np.arange(table.n_rows)[truth.rows]),
         learning=figures.of_learning(model),
         facts=description.facts(model),
         settings=description.settings(model),
