@@ -5,12 +5,15 @@ are known, so a code that misses the L1 cache stalls everything: reading codes i
 """
 
 import functools
+import sys
 from typing import Any
+
+from llvmlite import ir
+from numba import types
 
 from stagewise.data.codes import BYTE_CODES
 from stagewise.runtime.intrinsics import (
     address_of,
-    as_bytes,
     as_integers,
     clear,
     copy,
@@ -21,6 +24,8 @@ from stagewise.runtime.intrinsics import (
     prefetch,
 )
 from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.lanes import call_llvm
+from stagewise.runtime.lowering import I64, SpanType, make_span, primitive
 from stagewise.runtime.memory import CACHE_LINE, Pair, Span
 from stagewise.runtime.moves import N_PAIRS, gather_pairs, store_pairs, transpose_rows
 from stagewise.trees.gain import pack, row_mass, to_fixed
@@ -112,6 +117,28 @@ def add_word(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
     invoke(sweep.add_packed_cells if scratch.is_packed else sweep.add_cells, scratch, sweep.word, output)
 
 
+def _cell_of(target: Span[Any], word: int, lane: int) -> Span[Any]:
+    """`target` from the cell on that the word's byte `lane` names.
+
+    One rotation and one mask give its offset. Loading each byte instead takes a load that the cells need.
+    """
+    raise NotImplementedError("only kernels call this")
+
+
+@primitive(_cell_of, SpanType, types.Integer, types.Integer, result=lambda span, *_: span(span, *[types.int64] * 2))
+def _emit_cell_of(builder: ir.IRBuilder, kinds: Any, target: Any, word: Any, lane: Any) -> ir.Value:
+    scale = I64(kinds[0].item_size.bit_length() - 1)
+    byte = lane if sys.byteorder == "little" else builder.sub(I64(WORD_LANES - 1), lane)
+    turned = call_llvm(builder, "fshr.i64", I64, word, word, builder.sub(builder.mul(byte, I64(8)), scale))
+    # Through no instructions at all: if LLVM knew the mask, it would go back to extracting a byte and shifting it.
+    mask = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [builder.shl(I64(BYTE_CODES - 1), scale)], False)
+    mask.attributes.add("readnone")
+    mask.attributes.add("nounwind")
+    offset = builder.and_(turned, mask)
+    length = builder.sub(builder.extract_value(target, 1), builder.lshr(offset, scale))
+    return make_span(builder, builder.gep(builder.extract_value(target, 0), [offset]), length)
+
+
 @functools.cache
 def add_cells(n_lanes: int, row_words: int, is_packed: bool) -> kernel:
     """The inner loop, unrolled for a number of lanes, with a prefetch for every `row_words` rows."""
@@ -123,7 +150,7 @@ def add_cells(n_lanes: int, row_words: int, is_packed: bool) -> kernel:
             target, cells = scratch.packed_target, as_integers(scratch.cells[output * scratch.stride :])
         else:
             target, cells = scratch.target, scratch.cells[output * scratch.stride :]
-        codes, upcoming = as_bytes(scratch.words[word * scratch.stride :]), scratch.upcoming
+        codes, upcoming = scratch.words[word * scratch.stride :], scratch.upcoming
         next_stripe, row_bytes = scratch.next_stripe, scratch.next_row_bytes
         next_slopes, slope_bytes = scratch.next_slopes, scratch.next_slope_bytes
         for turn in range((scratch.n_rows + row_words - 1) // row_words):
@@ -131,8 +158,8 @@ def add_cells(n_lanes: int, row_words: int, is_packed: bool) -> kernel:
             prefetch(next_slopes + upcoming[turn] * slope_bytes)
             for step in range(row_words):
                 place = turn * row_words + step
-                cell = cells[place]
+                cell, lanes = cells[place], codes[place]
                 for lane in range(n_lanes):
-                    target[lane * BYTE_CODES + codes[place * WORD_LANES + lane]] += cell
+                    _cell_of(target, lanes, lane)[lane * BYTE_CODES] += cell
 
     return kernel(add, f"{n_lanes}x{row_words}x{1 if is_packed else 2}")
