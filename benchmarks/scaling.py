@@ -6,6 +6,7 @@ from functools import partial
 import joblib
 
 from benchmarks.libraries import OURS, REFERENCE, Settings, build
+from benchmarks.probes import compare_stores
 from benchmarks.tables import made_up
 from benchmarks.timing import lead, medians, print_header, print_row, show_time
 
@@ -18,6 +19,7 @@ def compare_threads(n_turns: int) -> None:
         models = {name: build(name, Settings(n_threads=n_threads), 2, split.X)[0] for name in libraries}
         seconds = medians({name: partial(model.fit, split.X, split.y) for name, model in models.items()}, n_turns)
         print_row(str(n_threads), *map(show_time, seconds.values()), f"{lead(seconds):.2f}x")
+    compare_stores(n_turns)
 
 
 def compare_sizes(n_turns: int) -> None:

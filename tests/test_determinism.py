@@ -3,10 +3,12 @@
 import functools
 from dataclasses import replace
 
+import joblib
 import numpy as np
 import pytest
 from support import LOSSES, make_plan, make_problem, mixed_table, random_weights, targets_for, train_fingerprint
 
+from stagewise.trees import local
 from stagewise.trees.grower import Grower
 from stagewise.trees.local import Tuning
 
@@ -76,6 +78,16 @@ def test_a_small_pool_rebuilds_what_it_evicts(name, n_slots, lookahead, monkeypa
     monkeypatch.setattr(Grower, "__init__", start_with_few_slots)
     assert train_fingerprint(problem, replace(plan, tuning=Tuning(lookahead=lookahead))) == expected
     assert pools == [n_slots]
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("partial_bytes", [1 << 22, 1 << 17], ids=["a job a batch", "several jobs"])
+def test_sixteen_threads_share_out_batches_of_large_and_small_nodes(name, partial_bytes, team_sizes, monkeypatch):
+    problem, plan, expected = case(name)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
+    monkeypatch.setattr(local, "_MOST_PARTIAL_BYTES", partial_bytes)
+    assert train_fingerprint(problem, replace(plan, n_jobs=16, tuning=Tuning(small_node_rows=150))) == expected
+    assert team_sizes[-1] == 16
 
 
 def test_more_threads_and_shards_than_rows_or_columns(team_sizes):

@@ -46,7 +46,7 @@ def _read_codes(held: Shards, scratch: Scratch, sweep: Sweep, feature: Feature, 
         for place in range(len(codes)):
             codes[place] = lanes[rows[place] * row_bytes] + first_code
     else:
-        column = held.narrow[feature.column_start :]
+        column = held.narrow[held.columns[feature.index].start :]
         for place in range(len(codes)):
             codes[place] = column[rows[place]]
 

@@ -206,7 +206,8 @@ def _plan_batch(growth: Growth, blocking: int) -> None:
                 request_children(growth, index)
         position -= 1
         has_spare_nodes = growth.n_nodes + 2 * (remaining + 1) <= len(growth.nodes)
-        if position < out_of_reach or growth.n_expanded == growth.lookahead or not has_spare_nodes:
+        is_far = position < 0 or growth.n_open - position > growth.reach * remaining
+        if is_far or growth.n_expanded == growth.lookahead or not has_spare_nodes:
             break
         index = growth.open[position]
 

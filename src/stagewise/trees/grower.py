@@ -132,6 +132,7 @@ class Grower:
             levels=self._levels,
             leaf_rows=self._leaf_rows,
             values=self.values,
+            reach=1.0,
             redrawn=np.zeros(2 * lookahead, np.int64),
         )
 

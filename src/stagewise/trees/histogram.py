@@ -1,15 +1,10 @@
 """Summing a node's rows into cells, and turning those into each feature's cumulative histogram."""
 
 from stagewise.data.codes import BYTE_CODES
-from stagewise.runtime.intrinsics import (
-    as_integers,
-    clear,
-    invoke,
-    lesser,
-)
+from stagewise.runtime.intrinsics import as_integers, clear, invoke
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span
-from stagewise.trees.gain import count_of, row_mass, unpack
+from stagewise.trees.gain import count_of
 from stagewise.trees.layout import Feature, Sweep
 from stagewise.trees.scan import Search
 from stagewise.trees.shards import Scratch, Shards
@@ -17,7 +12,7 @@ from stagewise.trees.state import NONE
 
 
 @inline
-def _is_in_round(held: Shards, sweep: Sweep) -> bool:
+def is_in_round(held: Shards, sweep: Sweep) -> bool:
     place = sweep.first_feature
     while place < sweep.stop_feature and not held.growth.round_features[held.features[place].index]:
         place += 1
@@ -25,84 +20,23 @@ def _is_in_round(held: Shards, sweep: Sweep) -> bool:
 
 
 @kernel
-def sum_tile(held: Shards, tile: int, thread: int) -> None:
-    """Add one tile of the large node to this thread's partial cells."""
-    scratch, n_rows = held.scratch[thread], held.large_rows
-    if scratch.partial_stamp != held.large_stamp:
-        scratch.partial_stamp = held.large_stamp
-        clear(as_integers(scratch.partial)[: len(scratch.partial) * (2 - held.packs_large_nodes)])
-    scratch.is_packed = held.packs_large_nodes
-    length = (n_rows + held.n_tiles - 1) // held.n_tiles
-    first, stop = lesser(tile * length, n_rows), lesser((tile + 1) * length, n_rows)
-    node = held.growth.requests[held.large_request].node
-    invoke(held.gather, held, scratch, node, first, stop - first, lesser(length, n_rows - stop))
-    for index in range(len(held.sweeps)):
-        sweep = held.sweeps[index]
-        for output in range(held.growth.rules.n_outputs * _is_in_round(held, sweep)):
-            start = output * held.n_raw_cells + sweep.raw_start
-            scratch.target, scratch.packed_target = scratch.partial[start:], as_integers(scratch.partial)[start:]
-            invoke(sweep.add_tile, held, scratch, sweep, output)
-
-
-@inline
-def count_rows(held: Shards, node: int) -> int:
-    """The node's rows in these shards."""
-    n_rows = 0
-    for index in range(len(held.shards)):
-        segment = held.shards[index].segments[node]
-        n_rows += segment.stop - segment.start
-    return n_rows
-
-
-@inline
-def _merge(held: Shards, output: int, start: int, raw: Span[Pair]) -> None:
-    """Add up the partial cells from `start` on, of every thread that took a tile of the large node."""
-    count_bits, words = held.growth.rules.count_bits, as_integers(raw)
-    unit_mass = row_mass(1.0, held.growth.hessian_rounders[output], count_bits)
-    for thread in range(len(held.scratch)):
-        if held.scratch[thread].partial_stamp != held.large_stamp:
-            continue
-        partial = as_integers(held.scratch[thread].partial)
-        if held.packs_large_nodes:
-            for cell in range(len(raw)):
-                gradient, mass = unpack(partial[start + cell], unit_mass, count_bits)
-                words[2 * cell] += gradient
-                words[2 * cell + 1] += mass
-        else:
-            for word in range(len(words)):
-                words[word] += partial[2 * start + word]
-
-
-@kernel
 def scan_part(held: Shards, task: int, thread: int) -> None:
-    """Answer a request for one part of the features, sweep by sweep while the cells are in the L1 cache.
-
-    The large node's cells are merged from the threads' partial ones. A small node's are summed here.
-    """
-    growth, scratch, is_large = held.growth, held.scratch[thread], held.large_request != NONE
-    part = task if is_large else task // growth.n_requests
-    request = held.large_request if is_large else task - part * growth.n_requests
-    is_direct = False
-    if not is_large:
-        node = growth.requests[request].node
-        n_rows = count_rows(held, node)
-        if n_rows > held.small_node_rows:
-            return
-        is_direct = growth.requests[request].sibling == NONE and growth.nodes[node].slot == NONE
-        scratch.is_packed = False  # unpacking would cost more than these rows save
-        invoke(held.gather, held, scratch, node, 0, n_rows, 0)
+    """Sum and search a small node for one part of the features, sweep by sweep while the cells are in the L1 cache."""
+    growth, scratch, part = held.growth, held.scratch[thread], task // held.n_small
+    small = held.small[task - part * held.n_small]
+    request, node = small.request, growth.requests[small.request].node
+    is_direct = growth.requests[request].sibling == NONE and growth.nodes[node].slot == NONE
+    scratch.is_packed = False  # unpacking would cost more than these rows save
+    invoke(held.gather, held, scratch, node, 0, small.n_rows, 0)
     for index in range(held.part_starts[part], held.part_starts[part + 1]):
         sweep = held.sweeps[index]
-        if not _is_in_round(held, sweep):
+        if not is_in_round(held, sweep):
             continue
         if is_direct and sweep.search_directly and invoke(sweep.search_directly, held, scratch, sweep, request):
             continue
         for output in range(growth.rules.n_outputs):
-            raw = scratch.target = scratch.raw[output * sweep.n_raw_cells :][: sweep.n_raw_cells]
-            if is_large:
-                _merge(held, output, output * held.n_raw_cells + sweep.raw_start, raw)
-            else:
-                invoke(sweep.add_tile, held, scratch, sweep, output)
+            scratch.target = scratch.raw[output * sweep.n_raw_cells :][: sweep.n_raw_cells]
+            invoke(sweep.add_tile, held, scratch, sweep, output)
         invoke(sweep.scan, held, scratch, sweep, request)
 
 

@@ -1,15 +1,14 @@
 """The leader's kernel for one tree: it turns each of the grower's batches into jobs for the thread team."""
 
-from stagewise.runtime.intrinsics import copy, greater, invoke, lesser, pointer_of
+from stagewise.runtime.intrinsics import copy, invoke, pointer_of
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Span, Struct
 from stagewise.runtime.team import run_tasks
-from stagewise.trees import histogram, scan
+from stagewise.trees import scan
 from stagewise.trees.shards import Shards
 from stagewise.trees.state import NONE
+from stagewise.trees.tiles import cut_tiles
 
-TILE_ROWS = 1024  # gathered at a time from a large node: two tiles fit in the L2 cache
-_LEAST_TILES, _LEAST_TILE_ROWS = 4, 256  # for each thread, since nothing prefetches its first
 _CELLS_PER_CALL = 1 << 28  # added before a long tree returns to Python, for Ctrl-C
 
 
@@ -34,25 +33,43 @@ def grow_tree(held: Shards) -> int:
 
 
 @inline
+def _count_rows(held: Shards, node: int) -> int:
+    """The node's rows in these shards."""
+    n_rows = 0
+    for index in range(len(held.shards)):
+        segment = held.shards[index].segments[node]
+        n_rows += segment.stop - segment.start
+    return n_rows
+
+
+@inline
 def answer_requests(held: Shards) -> int:
     """Have the threads find their best split for every request. Return the number of rows summed."""
     growth, crew, context, n_parts = held.growth, held.crew, pointer_of(held), len(held.part_starts) - 1
-    n_summed = n_small = 0
+    n_summed = held.n_large = held.n_small = 0
     for request in range(growth.n_requests):
-        n_rows = histogram.count_rows(held, growth.requests[request].node)
+        n_rows = _count_rows(held, growth.requests[request].node)
+        is_large = n_rows > held.small_node_rows
+        pending = held.large[held.n_large] if is_large else held.small[held.n_small]
+        pending.request, pending.n_rows = request, n_rows
+        held.n_large += is_large
+        held.n_small += not is_large
         n_summed += n_rows
-        if n_rows <= held.small_node_rows:
-            n_small += 1
-            continue
-        held.large_request, held.large_rows = request, n_rows
-        held.large_stamp += 1
-        n_tiles = lesser(_LEAST_TILES, n_rows // (_LEAST_TILE_ROWS * crew.size))
-        held.n_tiles = crew.size * greater(n_tiles, (n_rows - 1) // (TILE_ROWS * crew.size) + 1)
-        run_tasks(crew, held.sum_tile, context, held.n_tiles)
-        run_tasks(crew, held.scan_part, context, n_parts)
-    held.large_request = NONE
-    run_tasks(crew, held.scan_part, context, n_parts * growth.n_requests * lesser(n_small, 1))
+        if held.n_large == len(held.large) or request == growth.n_requests - 1:
+            cut_tiles(held)
+            run_tasks(crew, held.sum_some, context, held.n_tiles + held.n_small * n_parts)
+            run_tasks(crew, held.scan_lane, context, held.n_large * len(held.lanes))
+            held.n_large = held.n_small = 0
     return n_summed
+
+
+@kernel
+def sum_some(held: Shards, task: int, thread: int) -> None:
+    """Small nodes need nothing from the large ones, so they share a job."""
+    if task < held.n_tiles:
+        invoke(held.sum_tile, held, task, thread)
+    else:
+        invoke(held.scan_part, held, task - held.n_tiles, thread)
 
 
 @inline

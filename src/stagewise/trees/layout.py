@@ -9,7 +9,8 @@ the features that are kept as row lists.
 
 import bisect
 import math
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,12 +27,21 @@ _FEW_ROWS = 200_000  # below this, small nodes matter enough to give each thread
 _SCAN_OVERHEAD = 64  # of a feature, in cells
 
 
+class Column(Struct):
+    """Where a feature's codes lie: in `narrow`, in `wide`, or from `start` to `stop` in the listed ones."""
+
+    is_wide: bool
+    is_listed: bool
+    start: int
+    stop: int
+    usual_code: int  # listed codes are stored exclusive-or this
+
+
 class Feature(Struct):
     """Features lie sweep by sweep and lane by lane, the most significant digit first."""
 
     index: int
     is_category: bool
-    column_start: int  # in the narrow or wide codes
     n_cells: int
     cell_start: int  # in a node's histogram, which is ragged: each feature has only its own cells
     first_code: int  # 1 if no training row has code 0, which then needs no digit
@@ -64,12 +74,16 @@ class Sweep(Struct):
 
 @dataclass(frozen=True)
 class Layout:
+    columns: np.ndarray
+    listed_rows: np.ndarray
+    listed_codes: np.ndarray
     features: np.ndarray
     sweeps: np.ndarray
     stripes: np.ndarray
     list_starts: np.ndarray
     list_cells: np.ndarray
     part_starts: np.ndarray  # of runs of sweeps that cost about the same, one for each thread
+    equipped: dict[Hashable, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # see `local._equip`
 
     @property
     def n_cells(self) -> int:
@@ -94,12 +108,12 @@ def lay_out(codes: Codes, n_training: int, team: Team) -> Layout:
     runs = [run for run in np.array_split(listed, team.size) if len(run)]
     groups += [[[index] for index in run.tolist()] for run in runs]
 
+    columns, listed_rows, listed_codes = _describe_columns(codes)
     features = _place_features(groups, radices)
     order = features["index"]
     features["is_category"], features["first_code"] = is_category[order], first_codes[order]
-    features["column_start"] = codes.position[order] * codes.n_rows
     features["n_cells"], features["cell_start"] = n_cells[order], _starts(n_cells[order])
-    sweeps = _place_sweeps(groups, len(words), features, codes.is_listed, n_training)
+    sweeps = _place_sweeps(groups, len(words), features, columns, n_training)
     lists = _list_rows(codes, runs, features, sweeps[len(sweeps) - len(runs) :], n_training)
     sweep_costs = np.add.reduceat(np.take(costs, order), sweeps["first_feature"])
     middles = (_starts(sweep_costs) + sweep_costs / 2) * team.size / sweep_costs.sum()
@@ -107,9 +121,32 @@ def lay_out(codes: Codes, n_training: int, team: Team) -> Layout:
 
     last = sweeps[: len(words)][-1:]
     stripes = zeros(int((last["stripe_start"] + last["row_words"] * n_training).sum()), np.int64)
-    packing = _Packing(features=features, sweeps=sweeps, narrow=codes.narrow, stripes=stripes, n_rows=n_training)
+    packing = _Packing(
+        columns=columns, features=features, sweeps=sweeps, narrow=codes.narrow, stripes=stripes, n_rows=n_training
+    )
     team.run(_pack_block, packing, -(-n_training // _ROWS_PER_TASK))
-    return Layout(features, sweeps, stripes, *lists, part_starts)
+    return Layout(columns, listed_rows, listed_codes, features, sweeps, stripes, *lists, part_starts)
+
+
+def _describe_columns(codes: Codes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    columns = np.zeros(len(codes.bins), Column.dtype)
+    columns["is_wide"], columns["is_listed"] = codes.is_wide, codes.is_listed
+    columns["start"] = codes.position * codes.n_rows
+    if codes.listed is None:
+        return columns, np.empty(0, np.int32), np.empty(0, np.uint8)
+    stored, is_listed = codes.listed.differences, codes.is_listed
+    columns["start"][is_listed], columns["stop"][is_listed] = stored.indptr[:-1], stored.indptr[1:]
+    columns["usual_code"][is_listed] = codes.listed.usual_codes
+    return columns, stored.indices.astype(np.int32, copy=False), stored.data
+
+
+def cut_into_lanes(sweeps: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """The sweeps, with a copy of each word for each of its lanes, which has only that lane's features."""
+    lanes = sweeps.repeat(np.maximum(sweeps["n_lanes"], 1))
+    words = lanes[: sweeps["n_lanes"].sum()]
+    stops = np.flatnonzero(features["ends_lane"])[: len(words)] + 1
+    words["first_feature"][1:], words["stop_feature"] = stops[:-1], stops
+    return lanes
 
 
 def bundle(radices: list[int], indices: list[int], capacity: int) -> list[list[int]]:
@@ -151,7 +188,7 @@ def _place_features(groups: list[list[list[int]]], radices: list[int]) -> np.nda
 
 
 def _place_sweeps(
-    groups: list[list[list[int]]], n_words: int, features: np.ndarray, is_listed: np.ndarray, n_rows: int
+    groups: list[list[list[int]]], n_words: int, features: np.ndarray, columns: np.ndarray, n_rows: int
 ) -> np.ndarray:
     sweeps = np.zeros(len(groups), Sweep.dtype)
     sizes = np.array([sum(map(len, group)) for group in groups])
@@ -159,8 +196,8 @@ def _place_sweeps(
     words, others = sweeps[:n_words], sweeps[n_words:]
     words["n_lanes"] = [len(group) for group in groups[:n_words]]
     words["n_raw_cells"] = words["n_lanes"] * BYTE_CODES
-    others["stripe_start"] = features["column_start"][others["first_feature"]]
-    others["is_listed"] = is_listed[features["index"][others["first_feature"]]]
+    leading = columns[features["index"][others["first_feature"]]]
+    others["stripe_start"], others["is_listed"] = leading["start"], leading["is_listed"]
     others["n_raw_cells"] = (
         np.add.reduceat(features["n_cells"], sweeps["first_feature"])[n_words:] + others["is_listed"]
     )
@@ -194,6 +231,7 @@ def _list_rows(
 
 
 class _Packing(Struct):
+    columns: Span[Column]
     features: Span[Feature]
     sweeps: Span[Sweep]
     narrow: Span[UInt8]
@@ -209,7 +247,7 @@ def _pack_block(packing: _Packing, task: int, thread: int) -> None:
         sweep = packing.sweeps[index]
         for place in range(sweep.first_feature, sweep.stop_feature if sweep.n_lanes else 0):
             feature, row_bytes = packing.features[place], WORD_LANES * sweep.row_words
-            codes = packing.narrow[feature.column_start + start :]
+            codes = packing.narrow[packing.columns[feature.index].start + start :]
             lanes = as_bytes(packing.stripes[sweep.stripe_start + start * sweep.row_words + sweep.word :])
             lane, first_code, place_value = feature.lane, feature.first_code, feature.place_value
             for row in range(n_rows):

@@ -10,19 +10,22 @@ from stagewise.runtime.hashing import HASH_RANGE
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.moves import N_PAIRS
 from stagewise.runtime.team import Team
-from stagewise.trees import direct, histogram, level_scan, listed, partition, scan, sweep
+from stagewise.trees import direct, histogram, level_scan, listed, partition, scan, sweep, tiles
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
-from stagewise.trees.jobs import TILE_ROWS, Trees, grow_alone, grow_tree
-from stagewise.trees.layout import STRIPE_WORDS, Layout
+from stagewise.trees.jobs import Trees, grow_alone, grow_tree, sum_some
+from stagewise.trees.layout import STRIPE_WORDS, Layout, cut_into_lanes
 from stagewise.trees.routes import Routes
-from stagewise.trees.shards import Column, Scratch, Segment, Shard, Shards
+from stagewise.trees.shards import Pending, Scratch, Segment, Shard, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, Split
 from stagewise.trees.symmetric import advance_level
 
 _CELLS_PER_GATHERED_ROW, MOST_SMALL_ROWS = 4, 4096
 _MOST_LEVEL_BYTES = 1 << 32
+_MOST_PARTIAL_BYTES = 1 << 22  # of one thread, unless a single node needs more
+_MANY_THREADS = 4  # from here on, it pays to evaluate leaves ahead and wait less often
+_REACH = 0.5  # leaves further down the queue too often stay leaves
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
 
 
@@ -59,43 +62,54 @@ class LocalShards:
         min_rows_to_keep = tuning.min_rows_to_keep
         if min_rows_to_keep is None:
             min_rows_to_keep = min(direct.most_direct_rows(layout, settings, n_training), small_node_rows + 1)
-        _choose_kernels(layout.sweeps, packs, searches_directly=min_rows_to_keep > 0, draws=settings.max_features < 1)
+        sweeps, lanes = _equip(layout, packs, searches_directly=min_rows_to_keep > 0, draws=settings.max_features < 1)
         self.grower = grower = Grower(
             settings,
             n_whole or n_training,
             len(codes.bins),
-            lookahead=tuning.lookahead or 1,
+            lookahead=tuning.lookahead or (team.size if team.size >= _MANY_THREADS else 1),
             max_slots=tuning.pool_bytes // (16 * n_outputs * layout.n_cells),
             min_rows_to_keep=min_rows_to_keep,
         )
+        if not tuning.lookahead:
+            grower.growth.reach = _REACH
         if settings.is_symmetric:
             _refuse_large_levels(grower.n_slots * 16 * n_outputs * layout.n_cells)
             grower.growth.assign(search_level=level_scan.search_level)
-        room = sweep.padded(max(TILE_ROWS, small_node_rows))
+        room = sweep.padded(max(tiles.TILE_ROWS, small_node_rows))
         n_shards = tuning.n_shards or team.size * min(max(-(-n_training // (team.size * _SHARD_ROWS)), 1), 8)
         shards = _make_shards(n_training, codes.n_rows, n_shards, grower.n_nodes)
         longest = -(-codes.n_rows // n_shards) + 1
+        most_large = _MOST_PARTIAL_BYTES // (16 * n_outputs * layout.n_raw_cells) if team.size > 1 else 1
+        most_large = min(max(most_large, 1), len(grower.requests))
+        scratches = [_make_scratch(grower, layout, longest, codes.n_rows, room, most_large) for _ in range(team.size)]
         self.held = Shards(
             growth=grower.growth,
             crew=team.crew,
             shards=Structs(shards),
-            scratch=Structs([_make_scratch(grower, layout, longest, codes.n_rows, room) for _ in range(team.size)]),
+            scratch=Structs(scratches),
             n_rows=codes.n_rows,
             n_training=n_training,
             narrow=codes.narrow,
             wide=codes.wide,
-            **_describe_columns(codes),
+            columns=layout.columns,
+            listed_rows=layout.listed_rows,
+            listed_codes=layout.listed_codes,
             list_starts=layout.list_starts,
             list_cells=layout.list_cells,
             stripes=layout.stripes,
             features=layout.features,
-            sweeps=layout.sweeps,
+            sweeps=sweeps,
+            lanes=lanes,
             part_starts=layout.part_starts,
             n_cells=layout.n_cells,
             n_raw_cells=layout.n_raw_cells,
             pool=zeros((grower.n_slots, n_outputs * layout.n_cells, 2), np.int64),
             sample_threshold=HASH_RANGE,
             small_node_rows=small_node_rows,
+            small=zeros(len(grower.requests), Pending.dtype),
+            large=zeros(most_large, Pending.dtype),
+            partial_starts=zeros((most_large, team.size), np.int64),
             unit_hessians=settings.unit_hessians,
             packs_large_nodes=packs,
             advance=advance_level if settings.is_symmetric else advance,
@@ -104,7 +118,9 @@ class LocalShards:
             finish_shard=partition.finish_shard,
             split_segment=partition.split_segment,
             gather=sweep.gather,
-            sum_tile=histogram.sum_tile,
+            sum_some=sum_some,
+            sum_tile=tiles.sum_tile,
+            scan_lane=tiles.scan_lane,
             scan_part=histogram.scan_part,
         )
 
@@ -149,7 +165,11 @@ def _refuse_large_levels(n_bytes: int) -> None:
         )
 
 
-def _choose_kernels(sweeps: np.ndarray, packs: bool, searches_directly: bool, draws: bool) -> None:
+def _equip(layout: Layout, packs: bool, searches_directly: bool, draws: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The layout's sweeps and lanes with their kernels. Growers that work side by side share them."""
+    if (use := (packs, searches_directly, draws)) in layout.equipped:
+        return layout.equipped[use]
+    sweeps = layout.sweeps.copy()
     for each in sweeps:
         is_listed, n_lanes = each["is_listed"], int(each["n_lanes"])
         each["add_tile"] = (listed.add_listed if is_listed else sweep.add_word if n_lanes else sweep.add_wide).address
@@ -160,18 +180,7 @@ def _choose_kernels(sweeps: np.ndarray, packs: bool, searches_directly: bool, dr
             shape = n_lanes, int(each["row_words"])
             each["add_cells"] = sweep.add_cells(*shape, False).address
             each["add_packed_cells"] = sweep.add_cells(*shape, packs).address
-
-
-def _describe_columns(codes: Codes) -> dict[str, np.ndarray]:
-    columns = np.zeros(len(codes.bins), Column.dtype)
-    columns["is_wide"], columns["is_listed"] = codes.is_wide, codes.is_listed
-    columns["start"] = codes.position * codes.n_rows
-    if codes.listed is None:
-        return {"columns": columns}
-    stored, is_listed = codes.listed.differences, codes.is_listed
-    columns["start"][is_listed], columns["stop"][is_listed] = stored.indptr[:-1], stored.indptr[1:]
-    columns["usual_code"][is_listed] = codes.listed.usual_codes
-    return {"columns": columns, "listed_rows": stored.indices.astype(np.int32), "listed_codes": stored.data}
+    return layout.equipped.setdefault(use, (sweeps, cut_into_lanes(sweeps, layout.features)))
 
 
 def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> list[Shard]:
@@ -196,7 +205,9 @@ def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> l
     return shards
 
 
-def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tile_rows: int) -> Scratch:
+def _make_scratch(
+    grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tile_rows: int, most_large: int
+) -> Scratch:
     n_outputs = grower.settings.n_outputs
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
     is_symmetric, has_categories = grower.settings.is_symmetric, layout.features["is_category"].any()
@@ -231,7 +242,7 @@ def _make_scratch(grower: Grower, layout: Layout, longest_shard: int, n_rows: in
         words=zeros(STRIPE_WORDS * tile_rows, np.int64),
         cells=cells(tile_rows),
         raw=cells(int(layout.sweeps["n_raw_cells"].max())),
-        partial=cells(layout.n_raw_cells),
+        partials=cells(most_large * layout.n_raw_cells),
         unkept=cells(2 * (most_cells + N_PAIRS)),
         hands=zeros(longest_shard // 8, np.uint8),
         spare_rows=zeros(longest_shard, np.int32),

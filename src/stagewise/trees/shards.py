@@ -7,7 +7,7 @@ which every node is one segment. Rows that a tree is not fitted on (unsampled or
 
 from stagewise.runtime.memory import Int32, Pair, Span, Struct, UInt8, UInt16
 from stagewise.runtime.team import Crew
-from stagewise.trees.layout import Feature, Sweep
+from stagewise.trees.layout import Column, Feature, Sweep
 from stagewise.trees.scan import Search
 from stagewise.trees.state import Growth
 
@@ -27,14 +27,13 @@ class Shard(Struct):
     passengers: Span[Segment]
 
 
-class Column(Struct):
-    """Where a feature's codes lie: in `narrow`, in `wide`, or from `start` to `stop` in the listed ones."""
+class Pending(Struct):
+    """A request of the job in hand."""
 
-    is_wide: bool
-    is_listed: bool
-    start: int
-    stop: int
-    usual_code: int  # listed codes are stored exclusive-or this
+    request: int
+    n_rows: int
+    first_tile: int  # of a large node
+    tile_rows: int
 
 
 class Scratch(Struct, own_cache_line=True):
@@ -62,8 +61,7 @@ class Scratch(Struct, own_cache_line=True):
     next_slope_bytes: int
 
     raw: Span[Pair]  # by output: one sweep's cells, zero between uses
-    partial: Span[Pair]  # by output: every sweep's cells for this thread's share of a large node
-    partial_stamp: int  # which large node that is
+    partials: Span[Pair]  # by large node, then output: every sweep's cells for this thread's share of the rows
     unkept: Span[Pair]  # room for one feature's cells, twice over
     spare_rows: Span[Int32]
     hands: Span[UInt8]  # a bit for each row of the segment being split
@@ -89,6 +87,7 @@ class Shards(Struct):
     stripes: Span[int]
     features: Span[Feature]
     sweeps: Span[Sweep]
+    lanes: Span[Sweep]  # the sweeps, with each word cut into its lanes
     part_starts: Span[int]
     n_cells: int
     n_raw_cells: int
@@ -107,13 +106,15 @@ class Shards(Struct):
     sample_key: int
     sample_threshold: int
 
-    # Threads share out a small node's features, and a large node's rows, one large node at a time.
+    # Threads share out a small node's features, and a large node's rows.
     small_node_rows: int
     packs_large_nodes: bool
-    large_request: int
-    large_stamp: int
-    large_rows: int
+    n_small: int
+    small: Span[Pending]
+    n_large: int
+    large: Span[Pending]  # as many as one job may take
     n_tiles: int
+    partial_starts: Span[int]  # by large node, then thread: in that thread's `partials`, or NONE
 
     # Kernels.
     advance: int
@@ -122,5 +123,7 @@ class Shards(Struct):
     finish_shard: int
     split_segment: int
     gather: int
+    sum_some: int
     sum_tile: int
+    scan_lane: int
     scan_part: int

@@ -145,3 +145,4 @@ class Growth(Struct):
     keeps_root: bool  # its histogram. If not, its sums come from a feature that it may split on.
     n_redrawn: int
     redrawn: Span[int]  # nodes to search again
+    reach: float  # no node is expanded ahead if more than this share of the remaining splits are queued before it

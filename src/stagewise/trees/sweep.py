@@ -117,7 +117,7 @@ def add_word(held: Shards, scratch: Scratch, sweep: Sweep, output: int) -> None:
     invoke(sweep.add_packed_cells if scratch.is_packed else sweep.add_cells, scratch, sweep.word, output)
 
 
-def _cell_of(target: Span[Any], word: int, lane: int) -> Span[Any]:
+def cell_of(target: Span[Any], word: int, lane: int) -> Span[Any]:
     """`target` from the cell on that the word's byte `lane` names.
 
     One rotation and one mask give its offset. Loading each byte instead takes a load that the cells need.
@@ -125,7 +125,7 @@ def _cell_of(target: Span[Any], word: int, lane: int) -> Span[Any]:
     raise NotImplementedError("only kernels call this")
 
 
-@primitive(_cell_of, SpanType, types.Integer, types.Integer, result=lambda span, *_: span(span, *[types.int64] * 2))
+@primitive(cell_of, SpanType, types.Integer, types.Integer, result=lambda span, *_: span(span, *[types.int64] * 2))
 def _emit_cell_of(builder: ir.IRBuilder, kinds: Any, target: Any, word: Any, lane: Any) -> ir.Value:
     scale = I64(kinds[0].item_size.bit_length() - 1)
     byte = lane if sys.byteorder == "little" else builder.sub(I64(WORD_LANES - 1), lane)
@@ -160,6 +160,6 @@ def add_cells(n_lanes: int, row_words: int, is_packed: bool) -> kernel:
                 place = turn * row_words + step
                 cell, lanes = cells[place], codes[place]
                 for lane in range(n_lanes):
-                    _cell_of(target, lanes, lane)[lane * BYTE_CODES] += cell
+                    cell_of(target, lanes, lane)[lane * BYTE_CODES] += cell
 
     return kernel(add, f"{n_lanes}x{row_words}x{1 if is_packed else 2}")
