@@ -12,8 +12,11 @@ from support import LOSSES, classes_of, make_plan, make_problem, mixed_table, nu
 
 from stagewise import GBMClassifier, GBMRegressor
 from stagewise.boosting.training import train
+from stagewise.data.binning import ColumnBins
+from stagewise.data.table import Table
 from stagewise.model import model as model_module
 from stagewise.model import predictor as predictor_module
+from stagewise.trees.tree import SPLIT, Tree
 
 MODELS = {  # classes (0 for regression), and parameters
     "regression": (0, {}),
@@ -102,6 +105,27 @@ def test_threads_and_pauses(name, team_sizes, monkeypatch):
     assert_array_equal(raw_scores(estimator, X.iloc[rows]), stages[-1][rows])
     assert_array_equal(estimator.apply(X.iloc[rows]).reshape(3000, -1), leaves[rows])
     assert team_sizes[-2:] == [3, 3]
+
+
+@pytest.mark.parametrize("name", ["257 leaves", "700 leaves"])
+def test_large_trees_in_pieces(name):
+    estimator, X, _, stages = fitted(name)
+    rows = np.arange(5000) % len(X)
+    assert_array_equal(raw_scores(estimator, X.iloc[rows]), stages[-1][rows])
+    assert vars(estimator._model.predictor)["_in_pieces"] is not None
+
+
+@pytest.mark.parametrize("depth", [255, 256])
+def test_a_path_too_long_for_a_piece_is_walked(depth):
+    splits = np.zeros(depth + 1, SPLIT)  # a chain to the right, and one more split on the left
+    splits["leaf"][:depth], splits["feature"] = np.arange(depth), np.arange(depth + 1)
+    splits["cut"], values = 1, np.arange(2.0 * depth + 4).reshape(-1, 2)
+    tree = Tree(splits, np.empty(0, np.uint16), values, np.ones(depth + 2, np.int64), 0)
+    predictor = predictor_module.Predictor([ColumnBins(np.array([0.5]))] * (depth + 1), np.zeros(2), [tree])
+    n_right = np.arange(5000) % (depth + 1)
+    X = np.arange(depth + 1) < n_right[:, None]
+    assert_array_equal(predictor.scores(Table(len(X), X), 1), values[n_right])
+    assert (predictor._in_pieces is None) == (depth > 255)
 
 
 @pytest.mark.parametrize("name", ["binary", "many classes"])

@@ -10,6 +10,7 @@ from numba.core import cgutils
 
 from stagewise.data.binning import ColumnBins
 from stagewise.data.formulas import Derivation
+from stagewise.data.grids import Shortcut
 from stagewise.data.table import TABLE_DTYPES, SparseColumns, Table
 from stagewise.runtime.intrinsics import as_bytes, copy, count_below, floats_at, invoke, lesser
 from stagewise.runtime.jit import inline, kernel
@@ -63,6 +64,7 @@ class Tile(Struct):
     codes: Span[UInt16]
     stored: Stored  # if the table is sparse
     derivation: Derivation  # if the model has derived features
+    shortcut: Shortcut  # for a batch to predict
 
 
 def make_coder(bins: Sequence[ColumnBins]) -> Coder:

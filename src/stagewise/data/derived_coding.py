@@ -8,9 +8,11 @@ from stagewise.data.binning import ColumnBins
 from stagewise.data.coding import TILE, Tile, code_tile, make_coder, make_tiles, tile_coder, tile_reader
 from stagewise.data.derived import Derived, calendar_part, combine
 from stagewise.data.formulas import ARITHMETIC, STATISTIC, Derivation, Formula, make_formulas
-from stagewise.data.table import Table
+from stagewise.data.grids import Grids, Shortcut, code_by_grid, make_grids
+from stagewise.data.table import SparseColumns, Table
 from stagewise.runtime.intrinsics import choose, copy, invoke
 from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.lazy import cached_property
 from stagewise.runtime.memory import zeros
 
 
@@ -22,14 +24,24 @@ class Coding:
     """
 
     def __init__(self, bins: Sequence[ColumnBins], derived: Sequence[Derived] = ()) -> None:
-        self._coder, self._n_derived = make_coder(bins), len(derived)
+        self._bins, self._coder, self._n_derived = bins, make_coder(bins), len(derived)
         self._formulas = make_formulas(bins[: -len(derived)], derived) if derived else None
 
     def kernel(self, table: Table) -> kernel:
-        return _code_feature if self._n_derived else tile_coder(table)
+        return _code_feature if self._n_derived else _code_batch_tile if _is_batch(table) else tile_coder(table)
+
+    @cached_property
+    def _grids(self) -> Grids:
+        return make_grids(self._bins)
 
     def tiles(self, table: Table, n_threads: int) -> list[Tile]:
         tiles = make_tiles(self._coder, table, n_threads, self._n_derived)
+        code_column, code_values = tile_coder(table), code_tile
+        if _is_batch(table):
+            shortcut = Shortcut(grids=self._grids, read_tile=tile_reader(table), code_tile=code_tile)
+            code_column = code_values = _code_batch_tile
+            for tile in tiles:
+                tile.shortcut = shortcut
         for tile in tiles if self._n_derived else ():
             tile.derivation = Derivation(
                 formulas=self._formulas,
@@ -38,10 +50,25 @@ class Coding:
                 groups=zeros(TILE, np.int64),
                 last_statistic=self._n_derived,
                 read_column=tile_reader(table),
-                code_column=tile_coder(table),
-                code_values=code_tile,
+                code_column=code_column,
+                code_values=code_values,
             )
         return tiles
+
+
+def _is_batch(table: Table) -> bool:
+    """Whether its rows repay making grids, and compiling for them."""
+    return table.n_rows > TILE and not isinstance(table.values, SparseColumns)
+
+
+@kernel
+def _code_batch_tile(tile: Tile, column: int, first_row: int, n_rows: int) -> None:
+    shortcut = tile.shortcut
+    if shortcut.grids.grids[column].is_usable:
+        invoke(shortcut.read_tile, tile, column, first_row, n_rows)
+        code_by_grid(shortcut.grids, column, tile.values[:n_rows], tile.codes)
+    else:
+        invoke(shortcut.code_tile, tile, column, first_row, n_rows)
 
 
 @inline

@@ -21,7 +21,7 @@ from typing import Any
 from stagewise.data.coding import Tile
 from stagewise.explain.blocks import block_of, goes_right, load_block, store_block, width_of, zero_block
 from stagewise.explain.forks import Fork
-from stagewise.model.program import Program, Step, Term
+from stagewise.model.program import Program, Step, Term, fill_view
 from stagewise.runtime.intrinsics import address_of, choose, invoke, lesser, prefetch
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Int8, Int32, Span, Struct
@@ -87,9 +87,7 @@ def _code_views(job: Job, stack: Stack, first_row: int, width: int) -> None:
         if view.feature != coded:
             coded = view.feature
             invoke(job.code_tile, stack.tile, coded, first_row, n_rows)
-        table = program.tables[view.table_start :]
-        for row in range(n_rows):
-            views[place * width + row] = table[codes[row]]
+        fill_view(program, view, codes[:n_rows], views[place * width :])
 
 
 @inline

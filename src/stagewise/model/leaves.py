@@ -25,12 +25,15 @@ def weighted_medians(model: Model, votes: np.ndarray, leaves: np.ndarray) -> np.
     """For each row, the lowest value of the first trees that has half of their `votes` at or below it."""
     values = [tree.values[:, 0] for tree in model.trees[: len(votes)]]
     starts, joined = np.cumsum([0, *map(len, values[:-1])]), np.concatenate(values)
+    order = np.argsort(joined, kind="stable")  # rows sort their leaves' ranks, which is far quicker than an argsort
+    ranks, ranked_votes = np.argsort(order).astype(np.int32), np.repeat(votes, list(map(len, values)))[order]
     medians, n_at_once = np.empty(leaves.shape[1]), max(_VALUES_SORTED_AT_ONCE // len(votes), 1)
     for first in range(0, len(medians), n_at_once):
-        own = joined[leaves[: len(votes), first : first + n_at_once].T + starts]
-        order, rows = np.argsort(own, kind="stable"), np.arange(len(own))
-        running = np.cumsum(votes[order], axis=1)
-        medians[first : first + n_at_once] = own[rows, order[rows, (running >= 0.5 * running[:, -1:]).argmax(axis=1)]]
+        own = ranks.take(leaves[: len(votes), first : first + n_at_once].T + starts)
+        own.sort()
+        running = np.cumsum(ranked_votes.take(own), axis=1)
+        middles = (running >= 0.5 * running[:, -1:]).argmax(axis=1)
+        medians[first : first + n_at_once] = joined[order[own[np.arange(len(own)), middles]]]
     return model.init + medians
 
 

@@ -28,8 +28,13 @@ class LinearPredictor(Predictor):
             for turn in range(tree.values.shape[1])
         ]
         super().__init__(bins, init, bare)
-        self._given, self._lines = (bins, init, trees), _make_lines(trees, [len(tree.values) for tree in bare])
+        self._given, self._lines = (bins, init, trees, ()), _make_lines(trees, [len(tree.values) for tree in bare])
         self._most_tiles, self._row_cost = 1, self._row_cost + _TERMS_PER_LINE * len(bare)
+        self._standing_rows = min(self._standing_rows, TILE)
+
+    @cached_property
+    def _in_pieces(self) -> None:
+        """Pieces have no lines."""
 
     @cached_property
     def _plain(self) -> Predictor:

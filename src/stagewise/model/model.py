@@ -136,6 +136,9 @@ class Model:
             predictor = Predictor(self.bins, self.init, [tree for trees in rounds for tree in trees], self.derived)
             leaves = iter(predictor.leaves(table, n_jobs))
             for trees in rounds:
+                if len(trees) == 1 and trees[0].values.shape[1] == shape[1]:
+                    yield Change(trees[0].values.take(next(leaves), axis=0))
+                    continue
                 added = np.zeros(shape)
                 for tree in trees:
                     outputs = slice(tree.first_output, tree.first_output + tree.values.shape[1])

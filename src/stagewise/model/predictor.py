@@ -10,6 +10,7 @@ from stagewise.data.coding import TILE
 from stagewise.data.derived import Derived
 from stagewise.data.derived_coding import Coding
 from stagewise.data.table import SparseColumns, Table
+from stagewise.model.pieces import MOST_LEAVES, cut_into_pieces
 from stagewise.model.program import GROUP, make_program
 from stagewise.model.scoring import (
     MAX_REPLAYED_LEAVES,
@@ -21,12 +22,15 @@ from stagewise.model.scoring import (
     score_tile,
     walk_terms,
 )
+from stagewise.runtime.lazy import cached_property
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.team import Team, count_threads
 from stagewise.trees.tree import Tree
 
 _MOST_WALKED_ROWS = 8  # replaying a tile costs as much as walking about this many rows
 _STANDING_VALUES = 1 << 16  # the most that a thread keeps room for between calls
+_MOST_STANDING_ROWS = 8 * TILE
+_ROWS_FOR_PIECES = 16 * TILE  # that repay cutting large trees up
 _TERMS_PER_THREAD = 1 << 20  # rows x terms: about a millisecond, which repays starting a thread
 _TERMS_PER_CALL = 1 << 26  # then back to Python, for Ctrl-C
 _LARGE_TREE_TERMS = 32  # that cost as much as walking a tree too large to replay
@@ -41,18 +45,21 @@ class Predictor:
     ) -> None:
         self._coding, self._program = Coding(bins, derived), make_program(bins, init, trees)
         self._n_columns, self._n_outputs, self._n_trees = len(bins) - len(derived), len(init), len(trees)
-        self._can_replay = all(len(tree.values) <= MAX_REPLAYED_LEAVES for tree in trees)
-        self._standing_rows = max(min(TILE, _STANDING_VALUES // self._n_columns), 1)
+        self._given, self._most_leaves = (bins, init, trees, derived), max((len(t.values) for t in trees), default=1)
+        self._can_replay = self._most_leaves <= MAX_REPLAYED_LEAVES
         self._standing, self._most_tiles = threading.local(), _MOST_TILES
         self._row_cost = len(self._program.terms) + 2 * len(self._program.views) + 1
         self._row_cost += 0 if self._can_replay else _LARGE_TREE_TERMS * self._n_trees
+        n_alone = min(_MOST_STANDING_ROWS, 2 * _TERMS_PER_THREAD // self._row_cost) if self._can_replay else 0
+        self._standing_rows = max(min(max(n_alone, TILE), _STANDING_VALUES // max(self._n_columns, len(init))), 1)
 
     def scores(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Raw scores, rows x outputs."""
         n_rows = table.n_rows
         if not 0 < n_rows <= self._standing_rows or type(table.values) is SparseColumns:
-            return self._run(table, n_jobs, np.empty(0, np.int32))
-        name = "walking" if n_rows <= _MOST_WALKED_ROWS else "replaying"
+            predictor = self if self._can_replay or n_rows < _ROWS_FOR_PIECES else self._in_pieces or self
+            return predictor._run(table, n_jobs, np.empty(0, np.int32))
+        name = "walking" if n_rows <= _MOST_WALKED_ROWS else "tile" if n_rows <= TILE else "tiles"
         job, values, scores = getattr(self._standing, name, None) or self._stand_by(name)
         if type(table.values) is list:
             for index, column in enumerate(table.values):
@@ -60,7 +67,8 @@ class Predictor:
         else:
             values[:n_rows] = table.values
         job.record["stop_row"] = n_rows
-        score_tile.call(job.address, 0, 0)
+        for tile in range(-(-n_rows // TILE)):
+            score_tile.call(job.address, tile, 0)
         return scores[:n_rows].copy()
 
     def leaves(self, table: Table, n_jobs: int | None) -> np.ndarray:
@@ -69,10 +77,21 @@ class Predictor:
         self._run(table, n_jobs, leaves)
         return leaves
 
+    @cached_property
+    def _in_pieces(self) -> "Predictor | None":
+        """For the same scores from trees that can be replayed, if that is quicker than walking these."""
+        if self._most_leaves > MOST_LEAVES:
+            return None
+        bins, init, trees, derived = self._given
+        predictor = Predictor(bins, init, [piece for tree in trees for piece in cut_into_pieces(tree)], derived)
+        return predictor if predictor._can_replay else None
+
     def _stand_by(self, name: str) -> tuple[Scoring, np.ndarray, np.ndarray]:
-        n_rows = _MOST_WALKED_ROWS if name == "walking" else self._standing_rows
+        n_rows = min(
+            {"walking": _MOST_WALKED_ROWS, "tile": TILE, "tiles": _MOST_STANDING_ROWS}[name], self._standing_rows
+        )
         values, scores = np.empty((n_rows, self._n_columns)), np.empty((n_rows, self._n_outputs))
-        job = self._make_job(Table(n_rows, values), 1, scores, replays=name == "replaying")
+        job = self._make_job(Table(n_rows, values), 1, scores, replays=name != "walking")
         setattr(self._standing, name, (job, values, scores))
         return job, values, scores
 
@@ -84,7 +103,7 @@ class Predictor:
             n_fitting = _MOST_BLOCK_BYTES // (TILE * (len(self._program.views) + 8 * self._n_outputs))
             n_together = min(self._most_tiles, n_fitting, per_call, table.n_rows // (TILE * team.size))
             block = TILE * (1 if self._can_replay else max(n_together, 1))
-            job = self._make_job(table, team.size, scores, replays=not leaves.size, block=block)
+            job = self._make_job(table, team.size, scores, replays=True, block=block)
             job.assign(leaves=leaves, stop_row=table.n_rows)
             n_blocks = team.size * (per_call * TILE // block)
             for first_row in range(0, table.n_rows, n_blocks * block):

@@ -12,8 +12,9 @@ import numpy as np
 
 from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import BYTE_CODES
-from stagewise.runtime.jit import kernel
-from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8
+from stagewise.runtime.intrinsics import choose
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8, UInt16
 from stagewise.trees.tree import Tree, join_splits
 
 GROUP = 4  # terms added to a score between loading and storing it
@@ -42,7 +43,6 @@ class Term(Struct):
 
 
 class Program(Struct):
-    n_trees: int
     has_sets: bool
     width: int  # the outputs, if every tree has them all and so one visit to a tree serves them; otherwise 1
     init: Span[float]
@@ -54,6 +54,18 @@ class Program(Struct):
     values: Span[float]
 
 
+@inline
+def fill_view(program: Program, view: View, codes: Span[UInt16], own: Span[Int8]) -> None:
+    table = program.tables[view.table_start :]
+    if view.table_start < 2 * BYTE_CODES:  # what a number's table holds, in a form that is vectorised
+        for_gaps = table[0]
+        for row in range(len(codes)):
+            own[row] = choose(codes[row] == 0, for_gaps, codes[row] - _BIAS)
+    else:
+        for row in range(len(codes)):
+            own[row] = table[codes[row]]
+
+
 def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[Tree]) -> Program:
     splits = join_splits(trees)
     levels = np.concatenate([np.empty(0, np.uint16), *(tree.levels for tree in trees)])
@@ -61,7 +73,6 @@ def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[T
     steps, views, tables = _make_tests(bins, splits, levels)
     terms, values = _make_terms(trees, step_starts.tolist(), len(init))
     return Program(
-        n_trees=len(trees),
         has_sets=len(levels) > 0,
         width=len(init) if all(tree.values.shape[1] == len(init) for tree in trees) else 1,
         init=init,

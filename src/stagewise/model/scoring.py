@@ -11,11 +11,11 @@ from numba import types
 from numba.core import cgutils
 
 from stagewise.data.coding import TILE, Tile
-from stagewise.model.program import GROUP, Program, Step
-from stagewise.runtime.intrinsics import copy, greater, invoke, lesser, splat
+from stagewise.model.program import GROUP, Program, Step, fill_view
+from stagewise.runtime.intrinsics import address_of, copy, greater, invoke, lesser, prefetch, splat
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lowering import I8, I64, SpanType, element_address, load, primitive
-from stagewise.runtime.memory import Int8, Int32, Span, Struct, UInt8
+from stagewise.runtime.memory import CACHE_LINE, Int8, Int32, Span, Struct, UInt8
 from stagewise.trees.tree import Slope
 
 MAX_REPLAYED_LEAVES = 256
@@ -87,9 +87,7 @@ def score_tile(job: Scoring, index: int, thread: int) -> None:
             if view.feature != coded:
                 coded = view.feature
                 invoke(job.code_tile, bench.tile, coded, start + first, n_coded)
-            table, own = program.tables[view.table_start :], bench.bytes[place * bench.stride + first :]
-            for row in range(n_coded):
-                own[row] = table[codes[row]]
+            fill_view(program, view, codes[:n_coded], bench.bytes[place * bench.stride + first :])
     for output in range(n_outputs):
         totals, init = bench.totals[output * bench.stride :], program.init[output]
         for row in range(n_rows):
@@ -134,6 +132,11 @@ def _emit_replay(builder: ir.IRBuilder, kinds: Any, steps: Any, views: Any, leav
     builder.store(builder.load(current), builder.bitcast(builder.extract_value(leaves, 0), row.as_pointer()), align=64)
 
 
+@inline
+def _wanted_leaves(job: Scoring, tree: int, first_row: int) -> Span[Int32]:
+    return job.leaves[tree * job.stop_row + first_row :]
+
+
 @kernel
 def replay_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
     terms, values, leaves = job.program.terms, job.program.values, bench.leaves
@@ -142,9 +145,15 @@ def replay_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
         for member in range(GROUP):
             term = terms[first + member]
             steps = job.program.steps[term.first_step : term.stop_step]
+            for byte in range(0, 8 * len(steps) + CACHE_LINE, CACHE_LINE):
+                prefetch(address_of(values[term.first_value :]) + byte)
             for row in range(0, n_rows, REPLAYED):
                 replay(steps, bench.bytes[row:], leaves[member * TILE + row :], job.program.has_sets)
-        for turn in range(job.program.width):
+            if len(job.leaves) and term.tree >= 0:
+                wanted = _wanted_leaves(job, term.tree, start)
+                for row in range(n_rows):
+                    wanted[row] = leaves[member * TILE + row]
+        for turn in range(job.program.width * (len(job.leaves) == 0)):
             group = terms[first + turn * n_visited :]
             a, b = values[group[0].first_value :], values[group[1].first_value :]
             c, d = values[group[2].first_value :], values[group[3].first_value :]
@@ -197,7 +206,7 @@ def walk_rows(job: Scoring, bench: Bench, terms: tuple[int, int], rows: tuple[in
             for row in range(n_rows):
                 totals[row] += values[leaves[row]]
             if len(job.leaves) and term.tree >= 0:
-                copy(leaves, job.leaves[term.tree * (len(job.leaves) // program.n_trees) + start + first_row :])
+                copy(leaves, _wanted_leaves(job, term.tree, start + first_row))
 
 
 @kernel
