@@ -12,8 +12,8 @@ from sklearn.metrics import accuracy_score, f1_score, r2_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import classes_of, fingerprint, mixed_table, numeric_table, random_weights
 
-from stagewise import ForestClassifier, ForestRegressor, GBMRegressor
-from stagewise.boosting import bagging
+from stagewise import AdaBoostClassifier, ForestClassifier, ForestRegressor, GBMRegressor
+from stagewise.boosting import bagging, weighted
 from stagewise.trees.local import Tuning
 
 
@@ -152,6 +152,24 @@ def test_searching_directly_finds_the_splits_that_histograms_do(n_classes, optio
         forest = (ForestClassifier if n_classes else ForestRegressor)(n_estimators=2, **options)
         prints.append(fingerprint(forest.fit(X, y, weights)._model))
     assert prints[0] == prints[1] == prints[2]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ForestClassifier(n_estimators=2),
+        ForestClassifier(n_estimators=2, max_features=None, min_samples_leaf=3, max_leaf_nodes=50),
+        AdaBoostClassifier(n_estimators=5, max_depth=4, n_jobs=3),
+    ],
+    ids=["forest", "all features", "adaboost"],
+)
+def test_one_add_a_row_finds_the_splits_that_a_histogram_for_each_class_does(model, team_sizes, monkeypatch):
+    (X, y), weights, suits, verdicts = mixed_table(3000), random_weights(3000), weighted.suits_classes, []
+    monkeypatch.setattr(weighted, "suits_classes", lambda *given: verdicts.append(suits(*given)) or verdicts[-1])
+    by_class = fingerprint(model.fit(X, classes_of(y, 9), weights)._model)
+    monkeypatch.setattr(weighted, "suits_classes", lambda *given: False)
+    assert verdicts == [True]
+    assert fingerprint(model.fit(X, classes_of(y, 9), weights)._model) == by_class
 
 
 @pytest.mark.parametrize("n_columns", [20, 400])

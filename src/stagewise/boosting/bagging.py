@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stagewise.boosting.weighted import Task, WeightedTrees, Workshop, leaf_classes, open_workshop
+from stagewise.boosting.weighted import MOST_GATHERED_CELLS, Task, WeightedTrees, Workshop, leaf_classes, open_workshop
 from stagewise.losses import Loss, SquaredError
 from stagewise.losses.votes import BrierScore
 from stagewise.model.leaves import leaves_by_tree
@@ -17,8 +17,6 @@ from stagewise.trees.direct import most_direct_rows
 from stagewise.trees.jobs import grow_tree
 from stagewise.trees.local import MOST_SMALL_ROWS
 from stagewise.trees.tree import Tree
-
-_MOST_GATHERED_CELLS = 1 << 22  # by one thread at a time
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def grow_forest(task: Task, bag: Bag, hard_votes: bool = False) -> Model:
 def _lone_trees(shop: Workshop) -> WeightedTrees:
     """A thread that shares nothing may as well search directly any node for which that is quicker."""
     task, tuning = shop.task, shop.task.tuning
-    n_direct = min(most_direct_rows(shop.layout, task.trees, len(task.y)), _MOST_GATHERED_CELLS // len(shop.targets))
+    n_direct = min(most_direct_rows(shop.layout, task.trees, len(task.y)), MOST_GATHERED_CELLS // len(shop.targets))
     tuning = replace(
         tuning,
         n_shards=tuning.n_shards or 1,

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +19,13 @@ from stagewise.model.model import Model
 from stagewise.runtime.memory import zeros
 from stagewise.runtime.sums import order_free_sum
 from stagewise.runtime.team import Team
+from stagewise.trees.classes import suits_classes
 from stagewise.trees.grower import TreeSettings
 from stagewise.trees.layout import Layout, lay_out
 from stagewise.trees.local import LocalShards, Tuning
 from stagewise.trees.tree import Tree
+
+MOST_GATHERED_CELLS = 1 << 22  # by one thread at a time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +72,11 @@ def open_workshop(task: Task) -> Iterator[Workshop]:
         centre, targets = weighted_mean(task.y, task.weights), task.y[None]
     with ProgressBar(task.n_rounds, task.verbose) as bar, team_for(n_rows * len(task.schema), task.n_jobs) as team:
         codes = code_tables(task.schema, [task.table], task.max_bins, task.trees.min_level_rows(n_rows), team)
-        yield Workshop(task, team, bar, codes, lay_out(codes, n_rows, team), centre, targets - centre)
+        layout = lay_out(codes, n_rows, team)
+        is_free = task.tuning == Tuning() and n_rows <= MOST_GATHERED_CELLS  # to make every node a small one
+        if is_free and suits_classes(layout, task.trees):
+            task = replace(task, trees=replace(task.trees, by_class=True))
+        yield Workshop(task, team, bar, codes, layout, centre, targets - centre)
 
 
 class WeightedTrees:
@@ -77,20 +84,26 @@ class WeightedTrees:
 
     def __init__(self, shop: Workshop, team: Team, tuning: Tuning, *, finds_leaves: bool) -> None:
         self._targets, self._min_leaf_share, n_rows = shop.targets, shop.task.min_leaf_share, shop.codes.n_rows
-        self._slopes = zeros((*shop.targets.shape, 2), np.float64)
+        self._classes = shop.task.y.astype(np.int32) if shop.task.trees.by_class else np.empty(0, np.int32)
+        self._members = [np.flatnonzero(self._classes == each) for each in range(len(shop.targets))]
+        self._slopes = zeros((1 if len(self._classes) else len(shop.targets), n_rows, 2), np.float64)
         self.leaves = zeros(n_rows * finds_leaves, np.int32)  # of each row, in the last tree
         self.shards = LocalShards(shop.codes, n_rows, shop.layout, shop.task.trees, team, tuning)
-        self.shards.held.assign(slopes=self._slopes, leaves=self.leaves)
+        self.shards.held.assign(slopes=self._slopes, classes=self._classes, leaves=self.leaves)
         if not finds_leaves:
             self.shards.held.finish_shard = 0
 
     def start(self, weights: np.ndarray, key: int) -> None:
         """Rows of weight 0 play no part."""
         magnitudes, total = [], order_free_sum(weights)
-        for targets, slopes in zip(self._targets, self._slopes, strict=True):
-            products = targets * weights
-            slopes[:, 0], slopes[:, 1] = -products, weights
-            magnitudes.append((order_free_sum(np.abs(products, out=products)), total))
+        if len(self._classes):
+            self._slopes[0, :, 0], self._slopes[0, :, 1] = -weights, weights
+            magnitudes = [(order_free_sum(weights.take(rows)), total) for rows in self._members]
+        else:
+            for targets, slopes in zip(self._targets, self._slopes, strict=True):
+                products = targets * weights
+                slopes[:, 0], slopes[:, 1] = -products, weights
+                magnitudes.append((order_free_sum(np.abs(products, out=products)), total))
         self.shards.held.assign(row_factors=weights)
         self.shards.grower.rules.min_hessian = self._min_leaf_share * total * len(magnitudes)
         self.shards.grower.start_tree(key, 0, magnitudes)

@@ -22,7 +22,7 @@ _MOST_ROWS_READ_ACROSS = 512  # their stripes stay in the L1 cache from feature 
 _ROWS_PER_CELL = 0.5  # measured: what a pass over a cell costs, in rows summed directly
 _ENTRIES_PER_COLUMN = 8  # what passing over a listed column costs, in entries looked up
 _MASK_BITS = 64
-_ALL_DRAWN = 62  # as many redraws as take in every feature, so that the grower asks for no more
+ALL_DRAWN = 62  # as many redraws as take in every feature, so that the grower asks for no more
 
 
 def most_direct_rows(layout: Layout, settings: TreeSettings, n_rows: int) -> int:
@@ -72,30 +72,46 @@ def _close_ranks(search: Search, codes: Span[UInt8]) -> None:
 
 
 @inline
+def read_cells(held: Shards, scratch: Scratch, sweep: Sweep, feature: Feature, codes: Span[UInt8]) -> int:
+    """Fill `codes` with the cell of each gathered row, and return the number of cells."""
+    _read_codes(held, scratch, sweep, feature, codes)
+    scratch.search.is_compact = 2 * len(codes) < feature.n_cells and not feature.is_category
+    if not scratch.search.is_compact:
+        return feature.n_cells
+    _close_ranks(scratch.search, codes)
+    return len(codes) + 1  # the last may be empty, but every loop then runs as long as it did last time
+
+
+@inline
+def has_one_step(cells: Span[Pair], count_bits: int) -> bool:
+    gradient, hessian, row = float(cells[0][0]), float(cells[0][1] >> count_bits), 1
+    while row < len(cells) and cells[row][0] * hessian == gradient * (cells[row][1] >> count_bits):
+        row += 1
+    return row >= len(cells)
+
+
+@inline
 def _is_settled(held: Shards, scratch: Scratch, index: int) -> bool:
     """Whether all the node's rows want the same step, so that no split can gain. The root is needed for its sums."""
     node, count_bits = held.growth.nodes[index], held.growth.rules.count_bits
     if index == 0 or node.lower > -math.inf or node.upper < math.inf:
         return False
     for output in range(held.growth.rules.n_outputs):
-        cells = scratch.cells[output * scratch.stride :]
-        gradient, hessian = float(cells[0][0]), float(cells[0][1] >> count_bits)
-        for row in range(1, scratch.n_rows):
-            if cells[row][0] * hessian != gradient * (cells[row][1] >> count_bits):
-                return False
-    node.n_redraws = _ALL_DRAWN
+        if not has_one_step(scratch.cells[output * scratch.stride :][: scratch.n_rows], count_bits):
+            return False
+    node.n_redraws = ALL_DRAWN
     return True
 
 
 @inline
-def _allowed(growth: Growth, request: int) -> Span[UInt8]:
+def allowed_for(growth: Growth, request: int) -> Span[UInt8]:
     return growth.allowed[2 * request * growth.n_features :] if growth.choose_features else growth.round_features
 
 
 @kernel
 def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> int:
     """Answer a request for one word's features, from the gathered rows, and return 1."""
-    growth, search, n_rows, allowed = held.growth, scratch.search, scratch.n_rows, _allowed(held.growth, request)
+    growth, search, n_rows, allowed = held.growth, scratch.search, scratch.n_rows, allowed_for(held.growth, request)
     codes, node = as_bytes(scratch.words)[:n_rows], growth.requests[request].node
     if _is_settled(held, scratch, node):
         return 1
@@ -103,12 +119,7 @@ def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> i
         feature = held.features[place]
         if not allowed[feature.index]:
             continue
-        _read_codes(held, scratch, sweep, feature, codes)
-        n_cells = feature.n_cells
-        search.is_compact = 2 * n_rows < n_cells and not feature.is_category
-        if search.is_compact:
-            _close_ranks(search, codes)
-            n_cells = n_rows + 1  # the last may be empty, but every loop then runs as long as it did last time
+        n_cells = read_cells(held, scratch, sweep, feature, codes)
         for output in range(growth.rules.n_outputs):
             cells, own = scratch.unkept[output * n_cells :][:n_cells], scratch.cells[output * scratch.stride :]
             clear(cells)
@@ -158,7 +169,7 @@ def _search_list(held: Shards, scratch: Scratch, sweep: Sweep, request: int, ind
 @kernel
 def search_lists(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> int:
     """Likewise for listed features, down the columns drawn. Return 0 if the rows' own lists would be quicker."""
-    growth, places, rows, allowed = held.growth, scratch.search.places, scratch.rows, _allowed(held.growth, request)
+    growth, places, rows, allowed = held.growth, scratch.search.places, scratch.rows, allowed_for(held.growth, request)
     node, n_entries = growth.requests[request].node, len(held.listed_rows)
     across = scratch.n_rows * n_entries / held.n_rows + _ENTRIES_PER_COLUMN * len(held.features)
     if _is_settled(held, scratch, node):

@@ -39,6 +39,7 @@ class TreeSettings:
     n_outputs: int = 1
     unit_hessians: bool = False  # every row's is 1: gradients then leave room for the count, so that cells pack
     shared_hessians: bool = False  # a row's is the same for all the outputs
+    by_class: bool = False  # a row has a gradient for one output only, and `classes.suits_classes` holds
     level_smoothing: float = 20.0  # added to a level's hessian when a category's levels are ordered
     set_l2: float = 10.0  # added to L2 when a set of levels is scored
     min_rows_among_many: int = 1  # for a level to be placed, in a category with more levels than a set holds

@@ -7,10 +7,11 @@ import numpy as np
 
 from stagewise.data.codes import BYTE_CODES, Codes
 from stagewise.runtime.hashing import HASH_RANGE
+from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Structs, zeros
 from stagewise.runtime.moves import N_PAIRS
 from stagewise.runtime.team import Team
-from stagewise.trees import direct, histogram, level_scan, listed, partition, scan, sweep, tiles
+from stagewise.trees import classes, direct, histogram, level_scan, listed, partition, scan, sweep, tiles
 from stagewise.trees.categories import search_category
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import Grower, TreeSettings
@@ -56,13 +57,9 @@ class LocalShards:
         """`n_whole` counts all the training rows, if these are only some of them."""
         self._team, n_outputs = team, settings.n_outputs
         packs = settings.unit_hessians and codes.listed is None
-        # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
-        worth_gathering = layout.n_raw_cells // _CELLS_PER_GATHERED_ROW if team.size > 1 else MOST_SMALL_ROWS
-        small_node_rows = tuning.small_node_rows or min(worth_gathering, MOST_SMALL_ROWS)
-        min_rows_to_keep = tuning.min_rows_to_keep
-        if min_rows_to_keep is None:
-            min_rows_to_keep = min(direct.most_direct_rows(layout, settings, n_training), small_node_rows + 1)
-        sweeps, lanes = _equip(layout, packs, searches_directly=min_rows_to_keep > 0, draws=settings.max_features < 1)
+        small_node_rows, min_rows_to_keep = _node_sizes(layout, settings, n_training, team, tuning)
+        search_word = (classes.search_word if settings.by_class else direct.search_word) if min_rows_to_keep else None
+        sweeps, lanes = _equip(layout, packs, search_word, draws=settings.max_features < 1)
         self.grower = grower = Grower(
             settings,
             n_whole or n_training,
@@ -117,7 +114,7 @@ class LocalShards:
             partition_shard=partition.partition_shard,
             finish_shard=partition.finish_shard,
             split_segment=partition.split_segment,
-            gather=sweep.gather,
+            gather=classes.gather if settings.by_class else sweep.gather,
             sum_some=sum_some,
             sum_tile=tiles.sum_tile,
             scan_lane=tiles.scan_lane,
@@ -165,17 +162,29 @@ def _refuse_large_levels(n_bytes: int) -> None:
         )
 
 
-def _equip(layout: Layout, packs: bool, searches_directly: bool, draws: bool) -> tuple[np.ndarray, np.ndarray]:
+def _node_sizes(layout: Layout, settings: TreeSettings, n_rows: int, team: Team, tuning: Tuning) -> tuple[int, int]:
+    """The most rows of a small node, and the fewest of a node whose histogram is kept."""
+    if settings.by_class:
+        return n_rows, n_rows + 1
+    # Sharing out features has every thread gather every row; sharing out rows has them merge every cell.
+    worth_gathering = layout.n_raw_cells // _CELLS_PER_GATHERED_ROW if team.size > 1 else MOST_SMALL_ROWS
+    small_node_rows = tuning.small_node_rows or min(worth_gathering, MOST_SMALL_ROWS)
+    if tuning.min_rows_to_keep is not None:
+        return small_node_rows, tuning.min_rows_to_keep
+    return small_node_rows, min(direct.most_direct_rows(layout, settings, n_rows), small_node_rows + 1)
+
+
+def _equip(layout: Layout, packs: bool, search_word: kernel | None, draws: bool) -> tuple[np.ndarray, np.ndarray]:
     """The layout's sweeps and lanes with their kernels. Growers that work side by side share them."""
-    if (use := (packs, searches_directly, draws)) in layout.equipped:
+    if (use := (packs, search_word, draws)) in layout.equipped:
         return layout.equipped[use]
     sweeps = layout.sweeps.copy()
     for each in sweeps:
         is_listed, n_lanes = each["is_listed"], int(each["n_lanes"])
         each["add_tile"] = (listed.add_listed if is_listed else sweep.add_word if n_lanes else sweep.add_wide).address
         each["scan"] = (listed.scan_listed if is_listed else histogram.scan_sweep).address
-        if searches_directly and (n_lanes or (is_listed and draws)):
-            each["search_directly"] = (direct.search_word if n_lanes else direct.search_lists).address
+        if search_word and (n_lanes or (is_listed and draws)):
+            each["search_directly"] = (search_word if n_lanes else direct.search_lists).address
         if n_lanes:
             shape = n_lanes, int(each["row_words"])
             each["add_cells"] = sweep.add_cells(*shape, False).address
@@ -208,7 +217,7 @@ def _make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> l
 def _make_scratch(
     grower: Grower, layout: Layout, longest_shard: int, n_rows: int, tile_rows: int, most_large: int
 ) -> Scratch:
-    n_outputs = grower.settings.n_outputs
+    n_outputs, by_class = grower.settings.n_outputs, grower.settings.by_class
     most_cells = max(int(layout.features["n_cells"].max()), BYTE_CODES)
     is_symmetric, has_categories = grower.settings.is_symmetric, layout.features["is_category"].any()
     best_unbounded_cut = scan.best_shared_cut if n_outputs > 1 else scan.best_free_cut
@@ -221,6 +230,8 @@ def _make_scratch(
         best_cut=scan.best_bounded_cut if grower.settings.has_bounds else best_unbounded_cut,
         offer_best_cut=0 if is_symmetric else scan.offer_best_cut,
         search_category=search_category if has_categories and not is_symmetric else 0,
+        n_outputs=n_outputs,
+        outputs=np.arange(n_outputs, dtype=np.int64),
         candidates=zeros(grower.n_answers, Split.dtype),
         left_sums=cells(grower.n_answers),
         ranks=zeros(MAX_SET_LEVELS + most_cells, np.int64),
@@ -240,7 +251,9 @@ def _make_scratch(
         search=search,
         rows=zeros(2 * tile_rows, np.int32),
         words=zeros(STRIPE_WORDS * tile_rows, np.int64),
-        cells=cells(tile_rows),
+        cells=zeros((tile_rows, 2), np.int64) if by_class else cells(tile_rows),
+        classes=zeros(tile_rows * by_class, np.int32),
+        has_class=zeros(n_outputs, np.uint8),
         raw=cells(int(layout.sweeps["n_raw_cells"].max())),
         partials=cells(most_large * layout.n_raw_cells),
         unkept=cells(2 * (most_cells + N_PAIRS)),

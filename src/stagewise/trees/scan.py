@@ -50,6 +50,8 @@ class Search(Struct, own_cache_line=True):
     answer: int  # the place of the node's candidate
     cells: Span[Pair]  # cumulative; by output, then cell. Each output's last cell is its total.
     n_cells: int
+    n_outputs: int
+    outputs: Span[int]  # in order: for `best_shared_cut`, which takes the others to have no gradient
     without_zero: bool  # move cell 0 from the left side to the right
     l2: float
     is_compact: bool  # the cells are only those of `codes_in_use`
@@ -185,8 +187,8 @@ def best_shared_cut(search: Search, first: int, stop: int) -> int:
     for cut in range(first, stop, N_PAIRS):
         cuts, leading = pair_indices(cut), output_of(search, 0)
         left_squares = right_squares = from_bits(cuts & 0)
-        for index in range(rules.n_outputs):
-            output = output_of(search, index)
+        for index in range(search.n_outputs):
+            output = output_of(search, search.outputs[index])
             left_gradient = left_sides(output, cut)[0]
             right_gradient = output.gradient - left_gradient
             left_squares += left_gradient * left_gradient

@@ -50,6 +50,8 @@ class Scratch(Struct, own_cache_line=True):
     cells: Span[Pair]  # by output, then row
     stripe_start: int  # of the stripe that `words` is from
     words: Span[int]  # by word, then row
+    classes: Span[Int32]  # by row
+    has_class: Span[UInt8]
 
     # The sweep in hand, and what it prefetches.
     target: Span[Pair]
@@ -97,6 +99,7 @@ class Shards(Struct):
     first_output: int
     unit_hessians: bool
     slopes: Span[float]  # for each training row, the gradient and then, unless it is 1, the hessian
+    classes: Span[Int32]  # if not empty, each row's only output with a gradient; `slopes` then holds just that
     scores: Span[float]
     leaves: Span[Int32]  # if not empty, a finished tree writes each row's leaf here and leaves the scores alone
 

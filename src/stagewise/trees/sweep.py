@@ -43,10 +43,10 @@ def _slopes(held: Shards, output: int) -> Span[float]:
     return held.slopes[(held.first_output + output) * held.n_training * (2 - held.unit_hessians) :]
 
 
-@kernel
-def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n_ahead: int) -> None:
-    """Collect `n_rows` of a node's rows from all shards, with their cells, and the numbers of the next ones."""
-    growth, count_bits, rows, passed = held.growth, held.growth.rules.count_bits, scratch.rows, 0
+@inline
+def gather_rows(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n_ahead: int) -> None:
+    """Collect the numbers of `n_rows` of a node's rows from all shards, and those of the next ones."""
+    rows, passed = scratch.rows, 0
     for index in range(len(held.shards)):
         shard = held.shards[index]
         own = shard.order[shard.segments[node].start : shard.segments[node].stop]
@@ -56,6 +56,13 @@ def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n
         passed += len(own)
     scratch.n_rows, scratch.n_ahead, scratch.stripe_start = n_rows, n_ahead, -1
     scratch.stride = (n_rows | (CACHE_LINE - 1)) + 1 + WORD_LANES  # never a power of two, which would share cache sets
+
+
+@kernel
+def gather(held: Shards, scratch: Scratch, node: int, first: int, n_rows: int, n_ahead: int) -> None:
+    """Collect some of a node's rows, with their cells."""
+    gather_rows(held, scratch, node, first, n_rows, n_ahead)
+    growth, count_bits, rows = held.growth, held.growth.rules.count_bits, scratch.rows
     for output in range(growth.rules.n_outputs):
         slopes, cells = _slopes(held, output), scratch.cells[output * scratch.stride :]
         gradient_rounder, hessian_rounder = growth.gradient_rounders[output], growth.hessian_rounders[output]
