@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds test-gpu lint bench docs
+.PHONY: demo test test-bounds test-gpu test-install test-tools lint bench docs site
 
 # The first run also compiles the engine.
 demo: .venv/.installed
@@ -29,6 +29,15 @@ test-gpu: .venv/.installed-test .venv/.installed-cuda
 	$(BIN)/pip install --quiet --disable-pip-version-check "$(CUPY)"
 	STAGEWISE_REQUIRE_CARD=1 $(BIN)/python -m pytest $(ARGS) tests/test_cuda_card.py
 
+# As a stranger would install it. ARGS may name the interpreters, the oldest first.
+test-install: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/python scripts/check_install.py $(ARGS)
+
+# What `make test` skips for want of heavy packages.
+test-tools: .venv/.installed-tools
+	$(BIN)/python -m pytest $(ARGS) tests/test_notebook.py "tests/test_manual.py::test_the_examples_run[other-tools]"
+
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -41,6 +50,9 @@ bench: .venv/.installed-bench
 docs: .venv/.installed
 	$(BIN)/python scripts/parameter_table.py
 	$(BIN)/python scripts/family_parameters.py
+
+site: .venv/.installed-docs
+	$(BIN)/mkdocs build
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,10 +1,8 @@
-"""The generated page is current."""
+"""The generated pages are current, and the demo works."""
 
-import re
 import runpy
 from pathlib import Path
 
-import pytest
 from command_support import command
 
 ROOT = Path(__file__).parent.parent
@@ -21,9 +19,3 @@ def test_the_demo_scores_well(tmp_path):
     scores = command("fit", tmp_path / "customers.csv", "-o", model, *options).json["held_out"]["scores"]
     assert next(each["value"] for each in scores if each["name"] == "ROC AUC") > 0.75
     assert len(command("predict", model, tmp_path / "new.csv", "--keep", "customer").rows) == 200
-
-
-@pytest.mark.parametrize("number", range(4), ids=["actuary", "forecaster", "search engineer", "clinician"])
-def test_the_worked_examples_run_and_their_claims_hold(number):
-    page = (ROOT / "docs" / "worked-examples.md").read_text(encoding="utf-8")
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[number], {})
