@@ -88,6 +88,8 @@ FORMS = {
     "ones and zeros": lambda: as_csv(ROWS, member=int),
     "day first": lambda: as_csv(ROWS, built="{:%d/%m/%Y}".format),
     "month first": lambda: as_csv(ROWS, built=lambda day: f"{day.month}/{day.day}/{day:%y} 12:00 AM"),
+    "SAS": lambda: as_csv(ROWS, built=lambda day: f"{day:%d%b%Y}:00:00:00".upper()),
+    "Oracle": lambda: as_csv(ROWS, built=lambda day: f"{day:%d-%b-%y}".upper() + " 12.00.00.000 AM" * (day.day % 2)),
     "month names": lambda: as_csv(ROWS, built="{:%B %d, %Y}".format),
     "gzip": lambda: gzip.compress(CLEAN.encode("cp1252")),
     "parquet": as_parquet,
@@ -377,3 +379,30 @@ def test_spellings_of_numbers(text, values):
 )
 def test_spellings_of_dates(text):
     assert read_moment(text, "dmy") == dt.datetime(2024, 3, 4, 15, 30, tzinfo=dt.UTC).timestamp() * SECOND
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["04MAR2024:15:30:00", "4mar24:15:30:00.000", "04-MAR-24 03.30.00.000000000 PM", "04-MAR-2024 16.30.00 +01:00"],
+)
+def test_timestamps_of_sas_and_oracle(text):
+    assert read_moment(text, "mdy") == dt.datetime(2024, 3, 4, 15, 30, tzinfo=dt.UTC).timestamp() * SECOND
+
+
+def test_a_last_row_of_averages_is_a_footer_unless_its_word_is_a_label(model, expected):
+    outcome = predict(model, f"{CLEAN}Average,,,1234.5,0.2,0.15,,,99\nMax,,,2500,50,0.3,,,99\n")
+    assert outcome.column() == expected
+    assert "'Average' as a footer" in outcome.err
+    for above in ("Good,1\nAverage,2\n" * 10, "Good,1\nPoor,2\n"):
+        assert inspect(f"rating,x\n{above}Average,7\n")["x"]["detail"] == "1 to 7"
+    assert inspect("year,x\n2020,1\n2021,3\nAverage,7\n")["x"]["detail"] == "1 to 3"
+
+
+def test_row_names_without_a_field_in_the_header(model, expected):
+    named = HEADER + "".join(f'\n"{number}",{line}' for number, line in enumerate(BODY.splitlines(), 1))
+    refused = predict(model, named)
+    refused.failed(3, "line 2", "--long-rows names")
+    assert "--long-rows cut" not in refused.err
+    assert predict(model, named, "--long-rows", "names").column() == expected
+    assert predict(model, CLEAN, "--long-rows", "names").column() == expected
+    predict(model, f"{CLEAN}1,{BODY}", "--long-rows", "names").failed(3, "line 82", "10 fields")

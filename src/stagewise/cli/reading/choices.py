@@ -25,7 +25,9 @@ class Choices:
     sheet: str | None = declared(None, "A workbook's sheet. By default, the first that has the columns.", "NAME")
     header_line: int | None = declared(None, "The line with the names. 0: none; the columns are 1, 2, ...", "N")
     skip_lines: str | None = declared(None, "Leave out these lines, such as 2,40-42.", "LINES")
-    long_rows: Literal["skip", "cut"] | None = declared(None, "What to do with rows that have too many fields.")
+    long_rows: Literal["skip", "cut", "names"] | None = declared(
+        None, "For rows with too many fields. names: each starts with a row name, as R writes."
+    )
     keep_footer: bool = declared(False, "Read totals and remarks below the table as rows.")
     decimal: Literal[".", ",", "point", "comma"] | None = declared(None, "The decimal mark, which settles 1,234.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = declared(None, "Settles 03/04/2025.")

@@ -16,6 +16,8 @@ from stagewise.cli.reading.source import Desk, Source, rows_at_once
 Row = tuple[int, list[str]]  # its first line, and its cells
 ROWS_TO_SEARCH = 100
 _HEAD_CELLS, _LONGEST_FOOTER = 20_000, 20
+_ROWS_TO_KNOW_LABELS = 10
+_STATISTIC = re.compile(r"(average|avg|mean|median|min(imum)?|max(imum)?|count|mittelwert|moyenne|promedio)[.:]?", re.I)
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|total général|totale?|totaal|i alt):?", re.I)
 
 
@@ -66,6 +68,12 @@ def _are_units(head: Sequence[Sequence[str]]) -> bool:
     )
 
 
+def _have_row_names(head: Sequence[Sequence[str]], n_names: int) -> bool:
+    """Whether the rows are as R writes them: each starts with a name of its own, for which the header has no field."""
+    are_one_longer = {len(cells) for cells in head} == {n_names + 1}
+    return are_one_longer and len({cells[0] for cells in head}) == len(head)
+
+
 class Grid(Source):
     """A source whose rows are lists of text. It reads slowly, and can name the line of anything amiss."""
 
@@ -75,11 +83,14 @@ class Grid(Source):
         self.name, self._desk, line = name, desk, desk.choices.header_line
         if header is None:
             raise DataProblem(f"{name} has no names on --header-line {line}." if line else f"{name} is empty.")
-        self._header, self.names = header, list(map(tidy, header.cells))
-        self._n_named = max(position + 1 for position, each in enumerate(self.names) if each or not position)
-        rows = list(islice(self._rows(), header.line + max(_HEAD_CELLS // len(self.names), 20)))
+        rows = list(islice(self._rows(), header.line + max(_HEAD_CELLS // len(header.cells), 20)))
         self._above = [row for row in rows if row[0] < header.line]
         self.head = [cells for at, cells in rows if at > header.line and not is_empty(cells)]
+        self._may_have_row_names = _have_row_names(self.head, len(header.cells))
+        if self._may_have_row_names and desk.choices.long_rows == "names":
+            header, self._may_have_row_names = header._replace(cells=["", *header.cells]), False
+        self._header, self.names = header, list(map(tidy, header.cells))
+        self._n_named = max(position + 1 for position, each in enumerate(self.names) if each or not position)
         self._has_units = line is None and _are_units(self.head)
         self.head = self.head[self._has_units :]
         # Some programs end every row, but not the header, with a delimiter.
@@ -117,7 +128,7 @@ class Grid(Source):
 
         for line, cells in self._without_footer(self._filled_rows(record)):
             if len(cells) > self._width:
-                if not (cure := self._desk.choices.long_rows):
+                if (cure := self._desk.choices.long_rows) not in ("skip", "cut"):
                     raise self._too_many_fields(line, cells)
                 record(f"{'left out' if cure == 'skip' else 'cut'} {{}} with too many fields", line)
                 if cure == "skip":
@@ -181,12 +192,29 @@ class Grid(Source):
             return False
         if _TOTAL.fullmatch(first):
             return _count_words(cells) == 1
+        if _STATISTIC.fullmatch(first) and _count_words(cells) == 1 and self._is_no_label(cells, is_apart):
+            return True
         is_lone = len(cells) == 1 or (is_apart and self._n_named > 2 and is_empty(cells[1:]))
         return is_lone and not split_number(first)
 
+    def _is_no_label(self, cells: list[str], is_apart: bool) -> bool:
+        """Whether the row's first word is out of place in its column. "Average" may also be a rating."""
+        position = next(at for at, cell in enumerate(cells) if cell.strip())
+        above = [fold(row[position]) for row in self.head if position < len(row) and row[: len(cells)] != cells]
+        if fold(cells[position]) in above:
+            return False
+        return is_apart or len(above) >= _ROWS_TO_KNOW_LABELS or not _count_words(above)
+
     def _too_many_fields(self, line: int, cells: list[str]) -> DataProblem:
+        fault = f"{self.name}, line {line}: the row has {len(cells)} fields, but the header has {len(self.names)}."
+        if self._may_have_row_names:
+            return DataProblem(
+                f"{fault} If every row starts with its name, as R writes them, add --long-rows names to leave those "
+                f"out. Otherwise add the missing name to the header, or put quotes around values that hold "
+                f"{self.delimiter!r}."
+            )
         return DataProblem(
-            f"{self.name}, line {line}: the row has {len(cells)} fields, but the header has {len(self.names)}. "
-            f"A value that holds {self.delimiter!r} must be in quotes. Correct it, or add --long-rows skip to leave "
-            "such rows out, or --long-rows cut to drop their last fields. If the delimiter is wrong, give --delimiter."
+            f"{fault} A value that holds {self.delimiter!r} must be in quotes. Correct it, or add --long-rows skip "
+            "to leave such rows out, or --long-rows cut to drop their last fields. If the delimiter is wrong, give "
+            "--delimiter."
         )

@@ -29,6 +29,8 @@ _CLOCK = r"([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9])(?:[.,]([0-9]+))?)? ?(?:([ap
 _MOMENT = re.compile(
     rf"(.*?[0-9日])(?:(?:t|,? +|,? at ){_CLOCK} ?(?:z|utc|gmt)? ?(?:([-+])([0-9]{{2}}):?([0-9]{{2}})?)?)?"
 )
+_SAS_CLOCK = re.compile(r"(?<=[a-z]{3})([0-9]{4}|[0-9]{2}):(?=[0-9]{1,2}:)")  # 01JAN2020:15:30:00
+_ORACLE_CLOCK = re.compile(r"(?<=[a-z]-)([0-9]{4}|[0-9]{2}) ([0-9]{1,2})\.([0-9]{2})\.")  # 01-JAN-20 03.30.00.5 PM
 _TIME = re.compile(_CLOCK)
 _DURATION = re.compile(r"(?:(-?[0-9]+) days?,? \+?)?(-?)([0-9]+):([0-5][0-9])(?::([0-5][0-9])(?:\.([0-9]+))?)?")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
@@ -59,7 +61,7 @@ _WHOLE_MONTHS = [
 
 def read_moment(text: str, order: str) -> int | None:
     """Since 1970 in UTC. `order` matters only where the text leaves it open."""
-    if len(text) > 60 or not (found := _MOMENT.fullmatch(" ".join(text.lower().split()))):
+    if len(text) > 60 or not (found := _MOMENT.fullmatch(_with_usual_clock(" ".join(text.lower().split())))):
         return None
     date, *clock, sign, hours, minutes = found.groups()
     day, time = _read_day(date, order), _since_midnight(*clock) if clock[0] else 0
@@ -67,6 +69,10 @@ def read_moment(text: str, order: str) -> int | None:
         return None
     ahead = (int(hours) * 60 + int(minutes or 0)) * 60 * SECOND if sign else 0
     return day * DAY + time + (ahead if sign == "-" else -ahead)
+
+
+def _with_usual_clock(text: str) -> str:
+    return _ORACLE_CLOCK.sub(r"\1 \2:\3:", _SAS_CLOCK.sub(r"\1 ", text))
 
 
 def both_moments(text: str) -> tuple[int | None, int | None]:
