@@ -1,14 +1,13 @@
 """The trees of LightGBM's text. Each has one output, and they take the outputs in turn."""
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain, zip_longest
+from itertools import accumulate, chain, pairwise, zip_longest
 
 import numpy as np
 
 from stagewise.data.table import FIRST_LABEL, MISSING, UNSEEN
 from stagewise.export.nodes import Nodes
 from stagewise.model.model import Model
-from stagewise.trees.tree import Tree
 
 _IS_CATEGORY, _GAPS_GO_LEFT, _NAN_IS_MISSING = 1, 2, 8  # the bits of a decision_type
 _WORD_BITS = 32
@@ -25,28 +24,47 @@ def write_trees(model: Model, nodes: Nodes) -> Iterator[str]:
         for index, bins in enumerate(model.bins)
         if bins.is_category
     }
-    for tree, start in zip(model.trees, nodes.starts.tolist(), strict=False):
-        own = slice(start, start + len(tree.splits))
-        children = nodes.children[own] - start * (nodes.children[own] >= 0)
-        tests = _write_tests(tree, children, nodes.thresholds[own], nodes.gaps_go_first[own], codes)
-        sides = children.tolist()
-        rows = _sum_below(sides, tree.leaf_rows.tolist())
-        covers = _write_lines(leaf_weight=tree.leaf_rows, leaf_count=tree.leaf_rows)
-        covers += _write_lines(internal_weight=rows, internal_count=rows)
+    starts, splits = nodes.starts.tolist(), nodes.splits
+    children = nodes.children - np.repeat(nodes.starts[:-1], np.diff(starts))[:, None] * (nodes.children >= 0)
+    sets, is_swapped = _make_sets(nodes, codes)
+    left, right = np.where(is_swapped[:, None], children[:, ::-1], children).T
+    is_set, gains = splits["n_levels"] > 0, np.minimum(splits["gain"], _MOST_GAIN).tolist()
+    tests = {
+        "split_feature": _spell(splits["feature"]),
+        "split_gain": [f"{gain:.7g}" for gain in gains],
+        "threshold": _spell(nodes.thresholds),
+        "decision_type": _spell(_NAN_IS_MISSING + _IS_CATEGORY * is_set + _GAPS_GO_LEFT * nodes.gaps_go_first),
+        "left_child": _spell(left),
+        "right_child": _spell(right),
+    }
+    for tree, (start, stop) in zip(model.trees, pairwise(starts), strict=True):
+        head = _write_tests({key: texts[start:stop] for key, texts in tests.items()}, sets[start:stop])
+        sides, leaf_rows = children[start:stop].tolist(), tree.leaf_rows.tolist()
+        rows = _sum_below(sides, leaf_rows)
+        in_leaves, in_nodes = list(map(str, leaf_rows)), list(map(str, rows))
+        covers = _write_lines(
+            leaf_weight=in_leaves, leaf_count=in_leaves, internal_weight=in_nodes, internal_count=in_nodes
+        )
         for output, values in enumerate(tree.values.T, tree.first_output):
             values = values if by_output[output] else init[output] + values
-            means = _sum_below(sides, (values * tree.leaf_rows).tolist()) / np.maximum(rows, 1)
-            by_output[output].append(_join(tests, _write_lines(leaf_value=values, internal_value=means), covers))
+            sums = _sum_below(sides, (values * tree.leaf_rows).tolist())
+            means = [repr(total / (count or 1)) for total, count in zip(sums, rows, strict=True)]
+            own = _write_lines(leaf_value=map(repr, values.tolist()), internal_value=means)
+            by_output[output].append(_join(head, own, covers))
     for output, trees in enumerate(by_output):
         if not trees:
             trees.append(_write_constant(init[output]))
     return chain.from_iterable(zip_longest(*by_output, fillvalue=_write_constant(0.0)))
 
 
-def _write_lines(**fields: np.ndarray | Iterable[float]) -> str:
-    """`repr` gives the shortest digits that read back as the same float."""
-    listed = {key: each.tolist() if isinstance(each, np.ndarray) else each for key, each in fields.items()}
-    return "".join(f"{key}={' '.join(map(repr, each))}\n" for key, each in listed.items())
+def _spell(numbers: np.ndarray) -> list[str]:
+    """For numbers that repeat. `repr` gives the shortest digits that read back as the same float."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    return np.array(list(map(repr, distinct.tolist())), object)[places].tolist()
+
+
+def _write_lines(**fields: Iterable[str]) -> str:
+    return "".join([f"{key}={' '.join(texts)}\n" for key, texts in fields.items()])
 
 
 def _join(*parts: str) -> str:
@@ -55,56 +73,45 @@ def _join(*parts: str) -> str:
 
 def _write_constant(value: float) -> str:
     empty = dict.fromkeys(["split_feature", "threshold", "decision_type", "left_child", "right_child"], ())
-    return _join(_write_lines(num_leaves=[1], num_cat=[0], **empty, leaf_value=[value], leaf_count=[1]))
+    return _join(_write_lines(num_leaves=["1"], num_cat=["0"], **empty, leaf_value=[repr(value)], leaf_count=["1"]))
 
 
-def _sum_below(children: list[list[int]], by_leaf: list[float]) -> np.ndarray:
+def _sum_below(children: list[list[int]], by_leaf: list[float]) -> list[float]:
     """For each node, the sum over its leaves. A child comes after its parent."""
     sums = [0] * len(children) + by_leaf[::-1]  # so that the complement of a leaf's number finds it
     for node in reversed(range(len(children))):
         left, right = children[node]
         sums[node] = sums[left] + sums[right]
-    return np.array(sums[: len(children)])
+    return sums[: len(children)]
 
 
-def _write_tests(
-    tree: Tree, children: np.ndarray, thresholds: np.ndarray, gaps_go_left: np.ndarray, codes: dict[int, np.ndarray]
-) -> str:
-    splits, is_set = tree.splits, tree.splits["n_levels"] > 0
-    sets, is_swapped = _make_sets(tree, codes)
-    sides = np.where(is_swapped[:, None], children[:, ::-1], children)
-    written = thresholds.astype(object)
-    written[is_set] = range(len(sets))
-    text = _write_lines(
-        num_leaves=[len(tree.values)],
-        num_cat=[len(sets)],
-        split_feature=splits["feature"],
-        split_gain=(float(f"{gain:.7g}") for gain in np.minimum(splits["gain"], _MOST_GAIN).tolist()),
-        threshold=written,
-        decision_type=_NAN_IS_MISSING + _IS_CATEGORY * is_set + _GAPS_GO_LEFT * gaps_go_left,
-        left_child=sides[:, 0],
-        right_child=sides[:, 1],
-    )
-    if sets:
-        text += _write_lines(cat_boundaries=accumulate(map(len, sets), initial=0), cat_threshold=np.concatenate(sets))
+def _write_tests(tests: dict[str, list[str]], sets: list[list[str]]) -> str:
+    """Of one tree. A category split's threshold is the number of its set."""
+    nodes, words = [node for node, own in enumerate(sets) if own], list(filter(None, sets))
+    for number, node in enumerate(nodes):
+        tests["threshold"][node] = str(number)
+    text = _write_lines(num_leaves=[str(len(sets) + 1)], num_cat=[str(len(nodes))], **tests)
+    if nodes:
+        boundaries = map(str, accumulate(map(len, words), initial=0))
+        text += _write_lines(cat_boundaries=boundaries, cat_threshold=chain.from_iterable(words))
     return text
 
 
-def _make_sets(tree: Tree, codes: dict[int, np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Words with a bit for each label that goes left, for each category split; and which splits change sides.
+def _make_sets(nodes: Nodes, codes: dict[int, np.ndarray]) -> tuple[list[list[str]], np.ndarray]:
+    """Words with a bit for each label that goes left, by split (none for a number); and which splits change sides.
 
     LightGBM sends a missing label right whatever the node says. Where ours goes left, the children change places.
     """
-    sets, is_swapped, stop = [], np.zeros(len(tree.splits), bool), 0
-    for node, (feature, n_levels, zero_left) in enumerate(tree.splits[["feature", "n_levels", "zero_left"]].tolist()):
-        if not n_levels:
-            continue
+    sets: list[list[str]] = [[]] * len(nodes.splits)
+    is_swapped, stop, places = np.zeros(len(sets), bool), 0, np.flatnonzero(nodes.splits["n_levels"])
+    described = nodes.splits[places][["feature", "n_levels", "zero_left"]].tolist()
+    for node, (feature, n_levels, zero_left) in zip(places.tolist(), described, strict=True):
         start, stop = stop, stop + n_levels
         by_code = np.zeros(len(codes[feature]) + 1, bool)
         by_code[0] = zero_left
-        by_code[tree.levels[start:stop]] = True
+        by_code[nodes.levels[start:stop]] = True
         goes_left = by_code[codes[feature]]
         is_swapped[node] = goes_left[-1]
         packed = np.packbits(goes_left != goes_left[-1], bitorder="little").tobytes().rstrip(b"\0") or b"\0"
-        sets.append(np.frombuffer(packed + bytes(-len(packed) % (_WORD_BITS // 8)), "<u4"))
+        sets[node] = list(map(str, np.frombuffer(packed + bytes(-len(packed) % (_WORD_BITS // 8)), "<u4").tolist()))
     return sets, is_swapped

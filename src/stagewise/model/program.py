@@ -71,7 +71,7 @@ def make_program(bins: Sequence[ColumnBins], init: np.ndarray, trees: Sequence[T
     levels = np.concatenate([np.empty(0, np.uint16), *(tree.levels for tree in trees)])
     step_starts = np.cumsum([0, *(len(tree.splits) for tree in trees)])
     steps, views, tables = _make_tests(bins, splits, levels)
-    terms, values = _make_terms(trees, step_starts.tolist(), len(init))
+    terms, values = _make_terms(trees, step_starts, len(init))
     return Program(
         has_sets=len(levels) > 0,
         width=len(init) if all(tree.values.shape[1] == len(init) for tree in trees) else 1,
@@ -154,15 +154,20 @@ def find_children(split_leaves: np.ndarray, step_starts: np.ndarray) -> np.ndarr
     return children
 
 
-def _make_terms(trees: Sequence[Tree], step_starts: list[int], n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
-    values, n_values = [np.array([-0.0])], 1  # adding -0.0 changes no bit
-    by_output: list[list[tuple[int, ...]]] = [[] for _ in range(n_outputs)]
-    for index, tree in enumerate(trees):
-        for output, leaf_values in enumerate(tree.values.T, tree.first_output):
-            by_output[output].append((index, output, step_starts[index], step_starts[index + 1], n_values))
-            values.append(leaf_values)
-            n_values += len(leaf_values)
-    terms: list[tuple[int, ...]] = []
-    for output, own in enumerate(by_output):
-        terms += own + [(-1, output, 0, 0, 0)] * (-len(own) % GROUP)
-    return np.array(terms, Term.dtype), np.concatenate(values)
+def _make_terms(trees: Sequence[Tree], step_starts: np.ndarray, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    n_leaves, widths = np.array([tree.values.shape for tree in trees], np.int64).reshape(-1, 2).T
+    owners = np.repeat(np.arange(len(trees)), widths)
+    outputs = (np.array([tree.first_output for tree in trees], np.int64) - np.cumsum(widths) + widths)[owners]
+    outputs += np.arange(len(owners))
+    n_padding = -np.bincount(outputs, minlength=n_outputs) % GROUP
+    terms = np.zeros(len(owners) + n_padding.sum(), Term.dtype)
+    real, padding = terms[: len(owners)], terms[len(owners) :]
+    real["tree"], real["output"], real["first_value"] = (
+        owners,
+        outputs,
+        1 + np.cumsum(n_leaves[owners]) - n_leaves[owners],
+    )
+    real["first_step"], real["stop_step"] = step_starts[owners], step_starts[owners + 1]
+    padding["tree"], padding["output"] = -1, np.repeat(np.arange(n_outputs), n_padding)
+    values = np.concatenate([[-0.0], *(tree.values.T for tree in trees)], axis=None)  # adding -0.0 changes no bit
+    return terms.take(np.argsort(terms["output"], kind="stable")), values

@@ -9,7 +9,7 @@ import numpy as np
 from stagewise.data import limits
 from stagewise.data.binning import MAX_CATEGORY_CODES, ColumnBins
 from stagewise.model.file.envelope import read_fields, require
-from stagewise.trees.tree import SPLIT, Tree
+from stagewise.trees.tree import SPLIT, Tree, join_splits
 
 _MOST_SPLITS = 2**30  # the predictor numbers their sides with int32
 _LARGEST_GAIN = 1e298  # so that their sum is finite; only a fit that has diverged comes near it
@@ -22,8 +22,7 @@ def narrow(counts: Any) -> np.ndarray:
 
 
 def join(arrays: Iterable[np.ndarray], dtype: Any) -> np.ndarray:
-    # Joining bytes is far quicker than joining arrays with named fields.
-    return np.frombuffer(b"".join(array.astype(dtype, copy=False).tobytes() for array in arrays), dtype)
+    return np.concatenate([np.empty(0, dtype), *arrays], axis=None, dtype=dtype)
 
 
 def cut_up(array: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
@@ -46,7 +45,7 @@ def read_floats(stored: Any, name: str, length: Any) -> np.ndarray:
 
 
 def trees_to_stored(trees: Sequence[Tree]) -> dict[str, Any]:
-    splits = join((tree.splits for tree in trees), SPLIT)
+    splits = join_splits(trees)
     return {
         "outputs_per_tree": trees[0].values.shape[1],
         "n_splits": narrow([len(tree.splits) for tree in trees]),

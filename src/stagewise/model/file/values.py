@@ -21,6 +21,7 @@ _LOSSES = {
     "exponential_margin": ExponentialMargin,
     "logistic_margin": LogisticMargin,
 }
+_JSON_TYPES = {type(None), bool, int, float, str}
 _SPLITTERS = (
     "KFold",
     "StratifiedKFold",
@@ -45,6 +46,8 @@ def _classes(tag: str) -> dict[str, type]:
 
 def to_stored(value: Any) -> Any:
     """JSON's own values stand for themselves. Any other is an array, or an object with one field that says what."""
+    if type(value) in _JSON_TYPES:
+        return _plain(value)
     if isinstance(value, np.generic):
         return {"scalar": to_stored(np.array([value]))} if value.dtype.kind in "mM" else _plain(value.item())
     if isinstance(value, Mapping) or (hasattr(value, "items") and getattr(value, "ndim", 0) == 1):  # or a Series
@@ -70,7 +73,7 @@ def _plain(value: Any) -> Any:
         return {"float": str(value)}
     if type(value) is bytes:
         return {"bytes": value.hex()}
-    if value is None or type(value) in (bool, int, float, str):
+    if type(value) in _JSON_TYPES:
         return value
     raise NeedsCode(f"a {type(value).__qualname__}")
 
