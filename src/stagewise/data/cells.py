@@ -31,6 +31,7 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": NANOSECONDS}
 _MICROSECOND = dt.timedelta(microseconds=1)
 _EPOCH = dt.datetime(1970, 1, 1)
 _NOTHING = (EMPTY, None)
+_KINDS_OF_PLAIN_TYPES = {type(None): EMPTY, str: TEXT, int: NUMBER}  # which need no parsing, and are most labels
 
 
 class Parsed(NamedTuple):
@@ -42,8 +43,8 @@ class Parsed(NamedTuple):
 
 def parse_cell(value: Any, column: object) -> tuple[str, Any]:
     """Return the kind of a value and its exact content: a str, a number, or nanoseconds for any time."""
-    if value is None:
-        return _NOTHING
+    if kind := _KINDS_OF_PLAIN_TYPES.get(type(value)):
+        return kind, value
     if isinstance(value, Enum):
         return parse_cell(value.value, column)
     if isinstance(value, str | UUID):

@@ -1,7 +1,7 @@
 """Polars, Arrow and every other dataframe that Narwhals knows.
 
 Narwhals has no call that gives codes and labels, and spends 20 µs on opening a frame and 60 µs on an
-Arrow column. So categories, short frames and plain Arrow numbers use the libraries' own calls.
+Arrow column. So categories, short frames and plain numbers use the libraries' own calls.
 """
 
 from __future__ import annotations
@@ -48,6 +48,10 @@ class FrameSource(Source):
 
 class PolarsSource(FrameSource):
     """A Polars dataframe."""
+
+    def column(self, index: int) -> RawColumn:
+        series = self._native.to_series(index)
+        return from_array(series.to_numpy(), series.name) if series.dtype.is_float() else super().column(index)
 
     def python_rows(self) -> Sequence[Sequence[Any]] | None:
         rows = self._native.rows()
@@ -106,7 +110,8 @@ def order_of_arrow(column: Any) -> list[Any] | None:
 def from_arrow(column: Any) -> RawColumn:
     """Wrap a chunked Arrow array."""
     arrow = sys.modules["pyarrow"]
-    if not column.null_count and (arrow.types.is_floating(column.type) or arrow.types.is_integer(column.type)):
+    is_plain = not column.null_count and (arrow.types.is_floating(column.type) or arrow.types.is_integer(column.type))
+    if is_plain or column.type in (arrow.float32(), arrow.float64()):  # a null becomes NaN
         return from_array(column.to_numpy(), None)
     if arrow.types.is_dictionary(column.type):
         return _code_arrow(column.chunks, is_declared_category=True)
