@@ -6,7 +6,6 @@ pyproject.toml allows, and a selection of the tests. `uv` must be installed besi
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -53,8 +52,8 @@ def check_lowest(folder: Path, python: str, wheel: Path) -> None:
     pinned = folder / "pinned.txt"
     pinned.write_bytes(subprocess.check_output([*UV[:-1], "pip", "freeze", "--python", interpreter]))
     run(*UV, "pip", "install", "--python", interpreter, "--constraint", pinned, *TEST_TOOLS, folder=folder)
-    shutil.copytree(ROOT / "tests", folder / "tests", dirs_exist_ok=True)
-    run(interpreter, "-m", "pytest", "-q", *(f"tests/test_{name}.py" for name in TESTS.split()), folder=folder)
+    tests = [ROOT / "tests" / f"test_{name}.py" for name in TESTS.split()]
+    run(interpreter, "-m", "pytest", "-p", "no:cacheprovider", "--disable-warnings", *tests, folder=folder)
 
 
 def main() -> None:

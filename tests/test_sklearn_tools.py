@@ -34,6 +34,8 @@ def after_doubling(model):
 
 @pytest.mark.parametrize(("output", "convert"), [("pandas", pd.DataFrame), ("polars", pl.from_pandas)])
 def test_set_output_keeps_names_and_kinds(output, convert):
+    if output == "polars":
+        pytest.importorskip("sklearn", "1.9", "The ColumnTransformer of 1.7 cannot read a frame of Polars 2.")
     model = GBMRegressor(n_estimators=9, monotonic_cst={"size": 1})
     pipeline = after_doubling(clone(model)).set_output(transform=output).fit(convert(X), Y)
     assert pipeline[-1].schema_["town"].labels == ("a", "b", "c")
@@ -44,7 +46,9 @@ def test_set_output_keeps_names_and_kinds(output, convert):
 def test_weights_are_routed_through_a_search_and_a_pipeline(model):
     with sklearn.config_context(enable_metadata_routing=True):
         asking = clone(model).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        search = GridSearchCV(Pipeline([("model", asking)]), {}, cv=FOLDS).fit(X, Y, sample_weight=WEIGHTS)
+        search = GridSearchCV(asking, {}, cv=FOLDS).fit(X, Y, sample_weight=WEIGHTS)
+        pipeline = Pipeline([("model", asking)]).fit(X, Y, sample_weight=WEIGHTS)
+    assert_array_equal(pipeline.predict(X), model.fit(X, Y, WEIGHTS).predict(X))
     by_hand = [
         model.fit(X.iloc[seen], Y[seen], WEIGHTS[seen]).score(X.iloc[new], Y[new], WEIGHTS[new])
         for seen, new in FOLDS.split(X)
