@@ -79,8 +79,8 @@ def test_damaged_drops_are_refused(name, spoil):
 def test_samples_have_their_size_and_chances_and_no_bias(is_goss, n_rows):
     gradients = np.random.default_rng(0).lognormal(size=n_rows)
     rows = ScoredRows(Targets(-gradients, None, n_rows), SquaredError(), Team(1), "newton", unit_hessians=False)
-    sampler, sizes = GradientSampler(0.3, rows, is_goss), np.hypot(gradients, gradients.mean())
-    factors = np.array([sampler.draw(key, rows.evaluate()).factors.copy() for key in range(30)])
+    sampler, sizes = GradientSampler(0.3, rows.factors, rows, n_rows, is_goss), np.hypot(gradients, gradients.mean())
+    factors = np.array([sampler.draw(key, rows.evaluate()) and rows.row_factors.copy() for key in range(30)])
     assert_allclose(rows.slopes[0].T, [gradients * factors[-1], factors[-1]])
     assert np.mean(factors > 0) == pytest.approx(0.3, abs=0.01)
     assert_allclose([factors.mean(), (factors * gradients).mean()], [1, gradients.mean()], rtol=0.02)

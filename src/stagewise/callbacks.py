@@ -1,6 +1,7 @@
 """Ready-made callbacks."""
 
 import math
+import os
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -41,3 +42,24 @@ class StopAtTarget:
             raise ValueError(f"{self!r} must itself be listed in callbacks, so that the fit measures {self.curve}.")
         latest = history[self.curve][-1]
         return bool(latest <= self.target if self.metric == "loss" else latest >= self.target)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Let a fit that was killed resume, and end with the model that it would have given.
+
+    The trees so far are written to `path` every `seconds`, and when the fit fails or is interrupted. The same fit,
+    started again, goes through them without growing them and carries on. The file is removed when the fit ends.
+    """
+
+    path: str | os.PathLike[str]
+    seconds: float = 30.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise ValueError(f"path must be a file's path, not {self.path!r}.")
+        if not isinstance(self.seconds, Real) or not self.seconds >= 0:
+            raise ValueError(f"seconds must be a number from 0 up, not {self.seconds!r}.")
+
+    def __call__(self, round: int, history: dict[str, np.ndarray], model: Any) -> None:
+        raise ValueError(f"{self!r} must itself be listed in the callbacks of a GBM estimator.")

@@ -49,7 +49,7 @@ class Evidence(NamedTuple):
         return np.abs(self.y - link.inverse(self.scores.copy()))
 
     def inputs(self, columns: Sequence[int]) -> Table:
-        return Table(len(self.y), [*(self.table.column(index)[self.rows] for index in columns), self.scores])
+        return Table(len(self.y), [*self.table.columns_at(columns, self.rows), self.scores])
 
 
 def cross_conformal(model: Model, evidence: Evidence, all_y: np.ndarray, seed: int, n_jobs: int | None) -> Calibration:

@@ -1,12 +1,17 @@
 """What the round loop asks of whoever holds the rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from stagewise.data.binning import ColumnBins
 from stagewise.trees.grower import Grower
+from stagewise.trees.routes import Routes
+
+Hand = TypeVar("Hand")
+Method = TypeVar("Method", bound=Callable[..., None])
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Targets:
     weights: np.ndarray | None
     n_training: int
     offsets: np.ndarray | None = None  # added to the scores: rows x outputs
+    numbers: np.ndarray | None = None  # int32, of a block's training rows among all, if random choices need them
 
     @property
     def has_validation(self) -> bool:
@@ -77,3 +83,34 @@ class Holder(Scores, Protocol):
 
     def grow(self, first_outputs: range, sample_key: int, sample_threshold: int) -> None:
         """Grow their new trees on the rows whose hash is below the threshold, and add them to all scores."""
+
+
+class CpuHolder(Holder, Protocol):
+    """The CPU's holders, which can do more with their rows than grow trees."""
+
+    step: str
+    is_spread: bool  # over several blocks
+
+    def hand(self, kind: Callable[..., Hand], *arguments: Any) -> Hand:
+        """Make `kind(rows, *arguments)` wherever there are rows. A call then goes to all, and their answers are added.
+
+        Its methods therefore answer with sums that no order changes, or are `told` and do not answer.
+        """
+
+    def keep_leaves(self) -> None:
+        """From now on a new tree is not added to the scores: its first output's `leaves` say where each row went."""
+
+    def follow(self, routes: Routes) -> None:
+        """Treat a finished tree as if it had just been grown."""
+
+
+def told(method: Method) -> Method:
+    """Mark a hand's method that has no answer, so that its call can travel with the next one."""
+    method.lasts = False  # type: ignore[attr-defined]
+    return method
+
+
+def lasting(method: Method) -> Method:
+    """Likewise, if its effect outlives the round. A block that was lost is rebuilt from these calls."""
+    method.lasts = True  # type: ignore[attr-defined]
+    return method

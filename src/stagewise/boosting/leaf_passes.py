@@ -2,35 +2,18 @@
 
 import numpy as np
 
-from stagewise.boosting.sampling import Sample
-from stagewise.boosting.scores import ScoredRows
-from stagewise.runtime.hashing import HASH_RANGE, mix
-from stagewise.runtime.intrinsics import lesser
-from stagewise.runtime.jit import inline, kernel
+from stagewise.boosting.holder import lasting
+from stagewise.boosting.sampling import Drawn, Sample, is_drawn
+from stagewise.boosting.threads import ThreadHolder
+from stagewise.runtime.intrinsics import choose, greater, lesser
+from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Int32, Span, Struct
 from stagewise.runtime.turns import run_in_turns
+from stagewise.trees.gain import rounder_for, to_fixed
 
 _TILE_ROWS = 1 << 13
 _SCORES_PER_CALL = 1 << 26
-
-
-class Drawn(Struct):
-    """A `Sample`, as kernels see it."""
-
-    key: int
-    threshold: int
-    factors: Span[float]
-
-    def become(self, sample: Sample) -> None:
-        self.assign(key=sample.key, threshold=sample.threshold)
-        self.assign(factors=np.empty(0) if sample.factors is None else sample.factors)
-
-
-@inline
-def is_drawn(drawn: Drawn, row: int) -> bool:
-    if len(drawn.factors):
-        return drawn.factors[row] > 0.0
-    return drawn.threshold >= HASH_RANGE or mix(drawn.key, row) < drawn.threshold
+_PADDING = 4  # leaves, so that the sums of two threads share no cache line; the first takes the rows not drawn
 
 
 class _Pass(Struct):
@@ -39,54 +22,64 @@ class _Pass(Struct):
     n_training: int
     n_leaves: int
     leaves: Span[Int32]  # by row
+    drawn: Drawn
     slopes: Span[float]
     slope_width: int
+    rounders: Span[float]  # by output: for the gradients, and for the hessians
+    sums: Span[int]  # by output, then leaf
     scores: Span[float]
-    by_leaf: Span[float]  # by output, then leaf: sums of slopes, or values
+    values: Span[float]  # by output, then leaf
 
 
 @kernel
 def _sum_output(job: _Pass, task: int, thread: int) -> None:
-    """One thread takes an output's rows in order, so its sums do not depend on the team."""
-    output, leaves = job.first_task + task, job.leaves
-    slopes, sums = job.slopes[output * job.slope_width * job.n_training :], job.by_leaf[2 * output * job.n_leaves :]
-    if job.slope_width == 1:
-        for row in range(job.n_training):
-            sums[2 * leaves[row]] += slopes[row]
-        return
+    output, leaves, drawn, width, spare = job.first_task + task, job.leaves, job.drawn, job.slope_width, job.n_leaves
+    slopes, sums = job.slopes[output * width * job.n_training :], job.sums[2 * output * (spare + _PADDING) :]
+    gradient_rounder, hessian_rounder = job.rounders[2 * output], job.rounders[2 * output + 1]
     for row in range(job.n_training):
-        sums[2 * leaves[row]] += slopes[2 * row]
-        sums[2 * leaves[row] + 1] += slopes[2 * row + 1]
+        place = 2 * choose(is_drawn(drawn, row), leaves[row], spare)
+        sums[place] += to_fixed(slopes[width * row], gradient_rounder)
+        if width == 2:
+            sums[place + 1] += greater(to_fixed(slopes[2 * row + 1], hessian_rounder), 1)
 
 
 @kernel
 def _add_tile(job: _Pass, task: int, thread: int) -> None:
     first = (job.first_task + task) * _TILE_ROWS
     leaves = job.leaves[first : lesser(first + _TILE_ROWS, len(job.leaves))]
-    for output in range(len(job.by_leaf) // job.n_leaves):
+    for output in range(len(job.values) // job.n_leaves):
         scores = job.scores[(job.first_output + output) * len(job.leaves) + first :]
-        values = job.by_leaf[output * job.n_leaves :]
+        values = job.values[output * job.n_leaves :]
         for row in range(len(leaves)):
             scores[row] += values[leaves[row]]
 
 
 class LeafPasses:
-    def __init__(self, rows: ScoredRows) -> None:
-        self._team, (self._n_outputs, self._n_rows) = rows.team, rows.scores.shape
+    """A hand. It takes the leaves of the latest tree of the first output, unless it is told another."""
+
+    def __init__(self, rows: ThreadHolder) -> None:
+        self._rows, (self._n_outputs, self._n_rows) = rows, rows.scores.shape
         _, n_training, width = rows.slopes.shape
         self._job = _Pass(n_training=n_training, slopes=rows.slopes, slope_width=width, scores=rows.scores)
+        self._job.assign(drawn=Drawn())
 
-    def sums(self, leaves: np.ndarray, n_leaves: int) -> np.ndarray:
-        """Outputs x leaves x 2: the training rows' gradients, and their hessians unless those are all 1."""
-        room = n_leaves + 4  # so that the sums of two threads share no cache line
-        sums = np.zeros((self._n_outputs, room, 2))
-        self._job.assign(leaves=leaves, n_leaves=room, by_leaf=sums)
-        run_in_turns(self._team, _sum_output, self._job, self._n_outputs, _SCORES_PER_CALL // self._n_rows)
+    def fixed_sums(self, n_leaves: int, sample: Sample, rounders: np.ndarray) -> np.ndarray:
+        sums = np.zeros((self._n_outputs, n_leaves + _PADDING, 2), np.int64)
+        self._job.drawn.become(sample, self._rows)
+        self._job.assign(leaves=self._rows.leaves[0], n_leaves=n_leaves, rounders=rounders, sums=sums)
+        run_in_turns(self._rows.team, _sum_output, self._job, self._n_outputs, _SCORES_PER_CALL // self._n_rows)
         return sums[:, :n_leaves]
 
-    def add(self, leaves: np.ndarray, values: np.ndarray, first_output: int) -> None:
+    @lasting
+    def add(self, values: np.ndarray, first_output: int, tree_output: int) -> None:
         """Add `values`, outputs x leaves, to all rows' scores."""
-        self._job.assign(leaves=leaves, n_leaves=values.shape[1], by_leaf=np.ascontiguousarray(values))
-        self._job.assign(first_output=first_output)
+        self._job.assign(leaves=self._rows.leaves[tree_output], first_output=first_output)
+        self._job.assign(n_leaves=values.shape[1], values=np.ascontiguousarray(values))
         n_tiles = -(-self._n_rows // _TILE_ROWS)
-        run_in_turns(self._team, _add_tile, self._job, n_tiles, _SCORES_PER_CALL // (_TILE_ROWS * len(values)))
+        run_in_turns(self._rows.team, _add_tile, self._job, n_tiles, _SCORES_PER_CALL // (_TILE_ROWS * len(values)))
+
+
+def sum_by_leaf(passes: LeafPasses, n_leaves: int, sample: Sample) -> np.ndarray:
+    """Outputs x leaves x 2: the sample's gradients, and its hessians unless those are all 1."""
+    rounders = np.array([[rounder_for(each, 0) for each in pair] for pair in sample.magnitudes])
+    return passes.fixed_sums(n_leaves, sample, rounders) * np.spacing(rounders)[:, None]

@@ -64,7 +64,7 @@ class LearnerFitter:
         self._takes_weights = weight_argument(template) is not None
 
     def fit(self, key: int, sample: Sample, share: float) -> tuple[Learner, ...]:
-        scored, (rows, weights) = self._rows, sample.rows_and_weights(self._rows.targets)
+        scored, (rows, weights) = self._rows, sample.rows_and_weights(self._rows)
         inputs, columns = self._inputs[0], None
         if not isinstance(rows, slice):
             if not len(rows):

@@ -61,8 +61,7 @@ class LinearFitter:
         self._before[:] = self._holder.scores
         trees = self._constants.fit(key, sample, share)
         self._job.assign(sample_key=sample.key, sample_threshold=sample.threshold)
-        if sample.factors is not None:
-            self._job.assign(row_factors=sample.factors)
+        self._job.assign(row_factors=self._holder.row_factors)
         return tuple(self._add_slopes(tree, sample) for tree in trees)
 
     def _add_slopes(self, tree: Tree, sample: Sample) -> Tree:
@@ -104,7 +103,7 @@ class LinearFitter:
         A leaf whose mean gradient is near 0 says little, so none goes beyond the rate of the whole tree.
         """
         holder, values = self._holder, tree.values[:, output - tree.first_output]
-        rows = sample.rows_and_weights(holder.targets)[0]
+        rows = sample.rows_and_weights(holder)[0]
         leaves, terms = holder.leaves[tree.first_output][rows], holder.slopes[output][rows]
         pulls = -np.bincount(leaves, terms[:, 0], len(values))
         masses = np.bincount(leaves, terms[:, 1] if terms.shape[1] > 1 else None, len(values))

@@ -30,7 +30,7 @@ def boost(
     totals = _finite(rows.evaluate(), n_done)
     for index in itertools.count(n_done):
         key = mix(seed, index)
-        drop = dropout.leave_out(key) if dropout else NO_DROP
+        drop = dropout.leave_out(key, index) if dropout else NO_DROP
         if drop.rounds:
             totals = _finite(rows.evaluate(), index)
         fitted = fitter.fit(key, sampler.draw(key, totals), drop.new_share)

@@ -3,14 +3,11 @@
 Each cut is then rewritten as a set of levels, and the model holds nothing new.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from stagewise.boosting.loop import Fitter
 from stagewise.boosting.sampling import Sample
 from stagewise.data.binning import ColumnBins
-from stagewise.data.codes import Codes
 from stagewise.data.schema import Schema
 from stagewise.trees.tree import Tree
 
@@ -19,11 +16,9 @@ def ordered_columns(schema: Schema) -> list[int]:
     return [position for position, column in enumerate(schema) if column.order]
 
 
-def as_numbers(codes: Codes, columns: list[int]) -> Codes:
-    bins = list(codes.bins)
-    for index in columns:
-        bins[index] = ColumnBins(np.arange(bins[index].n_codes - 2, dtype=np.float64))
-    return replace(codes, bins=tuple(bins))
+def as_numbers(bins: tuple[ColumnBins, ...], columns: list[int]) -> tuple[ColumnBins, ...]:
+    numbered = {index: ColumnBins(np.arange(bins[index].n_codes - 2, dtype=np.float64)) for index in columns}
+    return tuple(numbered.get(index, own) for index, own in enumerate(bins))
 
 
 class OrderedFitter:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,18 @@ from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import Codes
 from stagewise.data.derived import Derived
 from stagewise.data.schema import Schema
+from stagewise.data.spread_codes import SpreadCodes
 from stagewise.data.table import Table
 from stagewise.losses import Loss
 from stagewise.model.borrowed import InitEstimator
 from stagewise.model.model import Model
 from stagewise.trees.grower import TreeSettings
 from stagewise.trees.local import Tuning
+
+if TYPE_CHECKING:
+    from stagewise.boosting.journal import Journal
+
+USUAL_BUDGET = 1 << 29  # bytes, for the codes of a stream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +32,11 @@ class Problem:
 
     schema: Schema
     tables: Sequence[Table]
-    rows: np.ndarray | None  # if validation rows come from the one table: its rows in the order of `targets`
+    rows: np.ndarray | None  # the tables' rows in the order of `targets`, unless that is all of them in turn
     targets: Targets
     start: Model | None = None  # a model to add rounds to, whose bins are then kept
     earlier_curves: dict[str, np.ndarray] = field(default_factory=dict)
-    codes: Codes | None = None  # ready-made, in the order of `targets`; the tables are then not read
+    codes: Codes | SpreadCodes | None = None  # ready-made, in the order of `targets`; the tables are then not read
     derived: tuple[Derived, ...] = ()  # the features that those codes have after the columns
     inputs: Sequence[Any] = ()  # for a user's learner: the training rows, then any validation rows
     originals: np.ndarray | None = None  # if many training rows are copies: the first row that each is like
@@ -61,3 +67,11 @@ class Plan:
     device: str = "cpu"
     clock: Clock = field(default_factory=Clock)
     tuning: Tuning = field(default_factory=Tuning)
+    memory_budget: int = USUAL_BUDGET
+    journal: "Journal | None" = None
+
+    @property
+    def essentials(self) -> tuple[Any, ...]:
+        """All that decides its trees."""
+        sampling = self.dropout, self.subsample, self.sampling, self.seed
+        return self.loss, self.trees, self.init, self.max_bins, self.step, self.leaf, *sampling

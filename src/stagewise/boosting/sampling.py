@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagewise.boosting.holder import Targets, Totals
+from stagewise.boosting.holder import CpuHolder, Totals, told
 from stagewise.boosting.scores import ScoredRows
-from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.runtime.hashing import HASH_RANGE, mix, row_hash
 from stagewise.runtime.intrinsics import choose, greater, lesser
-from stagewise.runtime.jit import kernel
-from stagewise.runtime.memory import Span, Struct
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Int32, Span, Struct
 
 _ROW_DRAW, _PROBE_DRAW = -2, -6  # of the round's key
 _PROBED_ROWS, _TILE_ROWS = 4096, 2048
@@ -23,22 +23,41 @@ _LEAST_CHANCE = 1 / 16  # under MVS, as a share of `subsample`: it bounds the su
 
 
 class Sample(NamedTuple):
-    """The rows whose factor is not 0; or, without factors, those whose hash is below the threshold."""
+    """The rows whose `row_factors` are not 0; or, if they have none, those whose hash is below the threshold."""
 
     key: int
     threshold: int
-    factors: np.ndarray | None  # which the slopes have been multiplied by
     magnitudes: list[tuple[float, float]]  # by output: bounds on the sums of absolute gradients, and of hessians
 
-    def rows_and_weights(self, targets: Targets) -> tuple[np.ndarray | slice, np.ndarray | None]:
-        weights = targets.training[1]
-        if self.factors is not None:
-            rows = np.flatnonzero(self.factors)
-            return rows, self.factors[rows] * (1.0 if weights is None else weights[rows])
+    def rows_and_weights(self, scored: ScoredRows) -> tuple[np.ndarray | slice, np.ndarray | None]:
+        n_rows, weights = scored.targets.n_training, scored.targets.training[1]
+        if scored.draws_by_size:
+            rows = np.flatnonzero(scored.row_factors)
+            return rows, scored.row_factors[rows] * (1.0 if weights is None else weights[rows])
         if self.threshold >= HASH_RANGE:
-            return slice(targets.n_training), weights
-        rows = np.flatnonzero(mix(self.key, np.arange(targets.n_training)) < self.threshold)
+            return slice(n_rows), weights
+        numbers = scored.numbers.astype(np.int64) if len(scored.numbers) else np.arange(n_rows)
+        rows = np.flatnonzero(mix(self.key, numbers) < self.threshold)
         return rows, None if weights is None else weights[rows]
+
+
+class Drawn(Struct):
+    """A `Sample`, as kernels see it."""
+
+    key: int
+    threshold: int
+    factors: Span[float]
+    numbers: Span[Int32]
+
+    def become(self, sample: Sample, rows: ScoredRows) -> None:
+        self.assign(key=sample.key, threshold=sample.threshold, factors=rows.row_factors, numbers=rows.numbers)
+
+
+@inline
+def is_drawn(drawn: Drawn, row: int) -> bool:
+    if len(drawn.factors):
+        return drawn.factors[row] > 0.0
+    return drawn.threshold >= HASH_RANGE or row_hash(drawn.key, drawn.numbers, row) < drawn.threshold
 
 
 class Sampler:
@@ -50,7 +69,7 @@ class Sampler:
     def draw(self, key: int, totals: Totals) -> Sample:
         gradient_factor, hessian_factor = self._factors
         magnitudes = [(each * gradient_factor, curvature * hessian_factor) for each, curvature in totals.magnitudes]
-        return Sample(mix(key, _ROW_DRAW), self._threshold, None, magnitudes)
+        return Sample(mix(key, _ROW_DRAW), self._threshold, magnitudes)
 
 
 class _Draw(Struct):
@@ -63,30 +82,52 @@ class _Draw(Struct):
     least_chance: float
     slopes: Span[float]
     factors: Span[float]
+    numbers: Span[Int32]
+
+
+class _Draws:
+    """The rows' side of a `GradientSampler`."""
+
+    def __init__(self, rows: ScoredRows) -> None:
+        rows.draw_by(np.ones(rows.targets.n_training))
+        self._rows, self._draw = rows, _Draw(slopes=rows.slopes, factors=rows.row_factors, numbers=rows.numbers)
+
+    def sizes(self, wanted: np.ndarray, balance: float) -> np.ndarray:
+        """Of the rows with these numbers; 0 for those that another block has."""
+        numbers, sizes, is_own, own = self._rows.numbers, np.zeros(len(wanted)), slice(None), wanted
+        if self._rows.targets.numbers is not None:
+            own = numbers.searchsorted(wanted.astype(np.int32))
+            is_own = numbers.searchsorted(wanted.astype(np.int32), "right") > own  # type: ignore[assignment]
+        slopes = self._rows.slopes.take(own[is_own], axis=1)
+        sizes[is_own] = np.sqrt(sum(each[:, 0] ** 2 + (balance * each[:, 1]) ** 2 for each in slopes))
+        return sizes
+
+    @told
+    def draw(self, key: int, balance: float, certain_above: float, chance_per_size: float, least: float) -> None:
+        self._draw.assign(key=key, balance=balance, certain_above=certain_above)
+        self._draw.assign(chance_per_size=chance_per_size, least_chance=least)
+        self._rows.team.run(_draw_tile, self._draw, -(-self._rows.targets.n_training // _TILE_ROWS))
 
 
 class GradientSampler(Sampler):
     """GOSS, or else MVS."""
 
-    def __init__(self, share: float, rows: ScoredRows, is_goss: bool) -> None:
-        super().__init__(share, rows.factors)
-        self._rows, self._is_goss, self._row_factors = rows, is_goss, np.empty(rows.targets.n_training)
-        self._draw = _Draw(slopes=rows.slopes, factors=self._row_factors)
+    def __init__(
+        self, share: float, factors: tuple[float, float], rows: CpuHolder | ScoredRows, n_rows: int, is_goss: bool
+    ) -> None:
+        super().__init__(share, factors)
+        self._draws, self._n_rows, self._is_goss = rows.hand(_Draws), n_rows, is_goss
 
     def draw(self, key: int, totals: Totals) -> Sample:
-        sample, n_rows = super().draw(key, totals), len(self._row_factors)
+        sample, probed = super().draw(key, totals), np.arange(min(self._n_rows, _PROBED_ROWS))
         gradients, hessians = map(math.fsum, zip(*sample.magnitudes, strict=True))
         balance = 0.0 if self._is_goss or not hessians else gradients / hessians
-        probed = self._rows.slopes
-        if n_rows > _PROBED_ROWS:
-            probed = probed.take(mix(mix(key, _PROBE_DRAW), np.arange(_PROBED_ROWS)) * n_rows >> 32, axis=1)
-        sizes = np.sort(np.sqrt(sum(each[:, 0] ** 2 + (balance * each[:, 1]) ** 2 for each in probed)))
+        if self._n_rows > _PROBED_ROWS:
+            probed = mix(mix(key, _PROBE_DRAW), probed) * self._n_rows >> 32
+        sizes = np.sort(self._draws.sizes(probed, balance))
         certain_above, chance_per_size, least = (_goss if self._is_goss else _mvs)(sizes, self._share)
-        self._draw.assign(key=sample.key, balance=balance, certain_above=certain_above)
-        self._draw.assign(chance_per_size=chance_per_size, least_chance=least)
-        self._rows.team.run(_draw_tile, self._draw, -(-n_rows // _TILE_ROWS))
-        magnitudes = [(each / least, hessian / least) for each, hessian in sample.magnitudes]
-        return Sample(sample.key, HASH_RANGE, self._row_factors, magnitudes)
+        self._draws.draw(sample.key, balance, certain_above, chance_per_size, least)
+        return Sample(sample.key, HASH_RANGE, [(each / least, hessian / least) for each, hessian in sample.magnitudes])
 
 
 def _goss(sizes: np.ndarray, share: float) -> tuple[float, float, float]:
@@ -109,7 +150,7 @@ def _draw_tile(draw: _Draw, tile: int, thread: int) -> None:
     first, stride = tile * _TILE_ROWS, 2 * len(draw.factors)
     factors = draw.factors[first : lesser(first + _TILE_ROWS, len(draw.factors))]
     key, balance, border = draw.key, draw.balance, draw.certain_above
-    per_size, least = draw.chance_per_size, draw.least_chance
+    per_size, least, numbers = draw.chance_per_size, draw.least_chance, draw.numbers
     for row in range(len(factors)):
         factors[row] = 0.0
     for start in range(2 * first, len(draw.slopes), stride):
@@ -120,7 +161,7 @@ def _draw_tile(draw: _Draw, tile: int, thread: int) -> None:
     for row in range(len(factors)):
         size = math.sqrt(factors[row])
         chance = choose(size > border, 1.0, greater(size * per_size, least))
-        factors[row] = choose(mix(key, first + row) < chance * HASH_RANGE, 1.0 / chance, 0.0)
+        factors[row] = choose(row_hash(key, numbers, first + row) < chance * HASH_RANGE, 1.0 / chance, 0.0)
     for start in range(2 * first, len(draw.slopes), stride):
         slopes = draw.slopes[start:]
         for row in range(len(factors)):

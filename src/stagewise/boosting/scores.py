@@ -1,8 +1,11 @@
 """Rows in memory with their scores and gradients, whatever is then fitted to those."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from stagewise.boosting.holder import Targets, Totals
+from stagewise.boosting.holder import Hand, Targets, Totals
 from stagewise.boosting.linked_terms import LinkedTerms
 from stagewise.boosting.user_terms import UserTerms
 from stagewise.losses import Loss
@@ -57,16 +60,27 @@ def step_factors(loss: Loss, step: str) -> tuple[float, float]:
     return loss.newton_factors if step == "newton" else (1.0 if step == "gradient" else loss.newton_factors[0], 1.0)
 
 
+def as_totals(totals: np.ndarray, loss: Loss, step: str, n_unit_hessians: int) -> Totals:
+    """From an evaluation's sums, which are overwritten. Hessians that are all 1 were not summed, only counted."""
+    if n_unit_hessians:
+        totals[_FIRST_MAGNITUDE + 1 :: 2] = n_unit_hessians / step_factors(loss, step)[1]
+    if step == "newton" and (factors := loss.output_factors) is not None:
+        totals[_FIRST_MAGNITUDE:] *= factors.repeat(2)
+    return Totals.from_list(totals.tolist())
+
+
 class ScoredRows:
     def __init__(self, targets: Targets, loss: Loss, team: Team, step: str, unit_hessians: bool) -> None:
         self.targets, self.loss, self.team, self.factors = targets, loss, team, step_factors(loss, step)
-        self.step = step
+        self.step, self._n_unit_hessians = step, targets.n_training * unit_hessians
+        self.numbers = np.empty(0, np.int32) if targets.numbers is None else targets.numbers
+        self.draws_by_size, self.row_factors = False, np.empty(0)  # which the slopes have been multiplied by
         self.scores = zeros((loss.n_outputs, len(targets.y)), np.float64)
         self.slopes = zeros((loss.n_outputs, targets.n_training, 1 if unit_hessians else 2), np.float64)
         compiled = as_compiled(loss)
         self.target_columns = np.ascontiguousarray(targets.y.T)
         self._settings = np.array(compiled.settings if compiled else (), np.float64)
-        self._output_factors = loss.output_factors if step == "newton" else None
+        output_factors = loss.output_factors if step == "newton" else None
         self._given: LinkedTerms | UserTerms | None = None
         if linked := as_linked(loss):
             self._given = LinkedTerms(linked, targets, self.scores, team)
@@ -74,9 +88,11 @@ class ScoredRows:
             self._given = UserTerms(loss, targets.y, self.scores, team, step == "newton")
         self._totals = np.empty(_FIRST_MAGNITUDE + 2 * loss.n_outputs)
         n_training_tiles = -(-targets.n_training // _TILE_ROWS)
+        desks = [self._make_desk() for _ in range(team.size)]
+        self.tallies: Any = desks[0].tallies  # of the latest evaluation
         self._evaluation = _Evaluation(
             crew=team.crew,
-            desks=Structs([self._make_desk() for _ in range(team.size)]),
+            desks=Structs(desks),
             n_rows=len(targets.y),
             n_training=targets.n_training,
             n_training_tiles=n_training_tiles,
@@ -84,7 +100,7 @@ class ScoredRows:
             weights=np.empty(0) if targets.weights is None else targets.weights,
             gradient_factor=self.factors[0],
             hessian_factor=self.factors[1],
-            output_factors=np.ones(loss.n_outputs) if self._output_factors is None else self._output_factors,
+            output_factors=np.ones(loss.n_outputs) if output_factors is None else output_factors,
             unit_hessians=unit_hessians,
             is_flat=step != "newton",
             given=self._given.rows if self._given else 0,
@@ -119,9 +135,14 @@ class ScoredRows:
         for first in self._first_tiles:
             self.team.wake()
             _evaluate.call(self._evaluation.address, first, self._first_tiles.step)
-        if self._output_factors is not None:
-            self._totals[_FIRST_MAGNITUDE:] *= self._output_factors.repeat(2)
-        return Totals.from_list(self._totals.tolist())
+        return as_totals(self._totals, self.loss, self.step, self._n_unit_hessians)
+
+    def hand(self, kind: Callable[..., Hand], *arguments: Any) -> Hand:
+        return kind(self, *arguments)
+
+    def draw_by(self, factors: np.ndarray) -> None:
+        """From now on the sample is the rows whose factor is not 0."""
+        self.draws_by_size, self.row_factors = True, factors
 
     def training_scores(self) -> np.ndarray:
         return self.scores[:, : self.targets.n_training].T.copy()
@@ -173,11 +194,12 @@ def _evaluate_tile(job: _Evaluation, task: int, thread: int) -> None:
 
 @kernel
 def _evaluate(job: _Evaluation, first_tile: int, most_tiles: int) -> None:
-    job.first_tile = first_tile
+    job.first_tile, merged = first_tile, job.desks[0].tallies
+    if first_tile == 0:
+        clear(merged)
     run_tasks(job.crew, job.evaluate_tile, pointer_of(job), lesser(most_tiles, job.n_tiles - first_tile))
     if first_tile + most_tiles < job.n_tiles:
         return
-    merged = job.desks[0].tallies
     for thread in range(1, len(job.desks)):
         tallies = job.desks[thread].tallies
         for index in range(len(merged)):
@@ -185,6 +207,3 @@ def _evaluate(job: _Evaluation, first_tile: int, most_tiles: int) -> None:
         clear(tallies)
     for index in range(len(job.totals)):
         job.totals[index] = sums.total(merged[index * TALLY_LENGTH :])
-        if job.unit_hessians and index > _FIRST_MAGNITUDE and (index - _FIRST_MAGNITUDE) & 1:
-            job.totals[index] = job.n_training / job.hessian_factor
-    clear(merged)

@@ -9,14 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from stagewise.boosting.folds import shuffle
-from stagewise.boosting.leaf_passes import Drawn, LeafPasses, is_drawn
+from stagewise.boosting.holder import CpuHolder, told
+from stagewise.boosting.leaf_passes import LeafPasses, sum_by_leaf
 from stagewise.boosting.sampling import Sample
-from stagewise.boosting.scores import ScoredRows
+from stagewise.boosting.threads import ThreadHolder
+from stagewise.losses import Loss
 from stagewise.losses.links import Identity
-from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.runtime.hashing import mix
 from stagewise.runtime.intrinsics import clear, lesser
 from stagewise.runtime.jit import kernel
-from stagewise.runtime.memory import Int32, Span, Struct, zeros
+from stagewise.runtime.memory import Span, Struct, zeros
 from stagewise.runtime.turns import run_in_turns
 from stagewise.trees.grower import TreeSettings
 from stagewise.trees.tree import Tree
@@ -35,9 +37,6 @@ class _Projection(Struct):
     hessian_weights: Span[float]
     slopes: Span[float]
     sketch: Span[float]
-    drawn: Drawn
-    leaves: Span[Int32]
-    drawn_leaves: Span[Int32]  # those, with one more leaf for the rows that were not drawn
 
 
 @kernel
@@ -62,28 +61,44 @@ def _project_tile(job: _Projection, task: int, thread: int) -> None:
             shared[start + 2 * row + 1] = shared[2 * row + 1]
 
 
-@kernel
-def _set_aside(job: _Projection, spare_leaf: int) -> None:
-    for row in range(job.n_rows):
-        job.drawn_leaves[row] = job.leaves[row] if is_drawn(job.drawn, row) else spare_leaf
+def has_vectors(settings: TreeSettings) -> bool:
+    return settings.n_outputs > 1 and settings.shared_hessians
+
+
+def sketched(settings: TreeSettings) -> TreeSettings:
+    """Those of the grower: the same, unless leaves are vectors."""
+    if not has_vectors(settings):
+        return settings
+    free = {"l1_regularization": 0.0, "max_delta_step": None, "step_limit": np.inf, "parent_rows": 0.0}
+    width = min(settings.n_outputs, _WIDTH)  # the grower adds up the columns' hessians before it checks their least sum
+    return replace(settings, n_outputs=width, min_child_weight=width * settings.min_child_weight, **free)  # type: ignore[arg-type]
+
+
+class _Projector:
+    """The rows' side."""
+
+    def __init__(self, rows: ThreadHolder) -> None:
+        self._team, (n_outputs, n_rows, slope_width) = rows.team, rows.slopes.shape
+        sketch = zeros((rows.grower.settings.n_outputs, n_rows, slope_width), np.float64)
+        self._job = _Projection(n_rows=n_rows, slope_width=slope_width, slopes=rows.slopes, sketch=sketch)
+        self._turns = -(-n_rows // _TILE_ROWS), _SCORES_PER_CALL // (_TILE_ROWS * n_outputs)
+        rows.share(slopes=sketch)
+
+    @told
+    def project(self, columns: np.ndarray, gradient_weights: np.ndarray, hessian_weights: np.ndarray) -> None:
+        self._job.assign(columns=columns, gradient_weights=gradient_weights, hessian_weights=hessian_weights)
+        run_in_turns(self._team, _project_tile, self._job, *self._turns)
 
 
 class Sketch:
-    def __init__(self, rows: ScoredRows, settings: TreeSettings) -> None:
-        n_outputs, n_rows, slope_width = rows.slopes.shape
-        self._rows, self._settings, self._passes = rows, settings, LeafPasses(rows)
-        free = {"l1_regularization": 0.0, "max_delta_step": None, "step_limit": np.inf, "parent_rows": 0.0}
-        width = min(n_outputs, _WIDTH)  # the grower adds up the columns' hessians before it checks their least sum
-        self.settings = replace(settings, n_outputs=width, min_child_weight=width * settings.min_child_weight, **free)  # type: ignore[arg-type]
-        self.slopes, self._drawn_leaves = zeros((width, n_rows, slope_width), np.float64), np.empty(n_rows, np.int32)
-        self._job = _Projection(n_rows=n_rows, slope_width=slope_width, slopes=rows.slopes, sketch=self.slopes)
-        self._job.assign(drawn=Drawn(), drawn_leaves=self._drawn_leaves)
+    def __init__(self, holder: CpuHolder, passes: LeafPasses, loss: Loss, settings: TreeSettings) -> None:
+        self._projector, self._passes, self._loss, self._settings = holder.hand(_Projector), passes, loss, settings
 
     def project(self, key: int, magnitudes: Magnitudes) -> Magnitudes:
-        """Fill `slopes`, and return their magnitudes. Each output has the same say, whatever its unit."""
+        """Fill the sketch, and return its magnitudes. Each output has the same say, whatever its unit."""
         gradients, hessians = np.transpose(magnitudes)
-        n_outputs, width = len(gradients), len(self.slopes)
-        sizes = gradients if isinstance(self._rows.loss.link, Identity) else np.sqrt(hessians)
+        n_outputs, width = len(gradients), min(len(gradients), _WIDTH)
+        sizes = gradients if isinstance(self._loss.link, Identity) else np.sqrt(hessians)
         weights, shares = (
             np.divide(each.mean(), each, out=np.zeros(n_outputs), where=each > 1e-100 * each.max())
             for each in (sizes, hessians)
@@ -91,20 +106,12 @@ class Sketch:
         shares /= n_outputs
         columns = shuffle(n_outputs, mix(key, _COLUMN_DRAW)) % width
         signs = 1.0 - 2.0 * (mix(mix(key, _SIGN_DRAW), np.arange(n_outputs)) & 1)
-        self._job.assign(columns=columns, gradient_weights=signs * weights, hessian_weights=shares)
-        n_tiles, at_once = -(-self._job.n_rows // _TILE_ROWS), _SCORES_PER_CALL // (_TILE_ROWS * n_outputs)
-        run_in_turns(self._rows.team, _project_tile, self._job, n_tiles, at_once)
+        self._projector.project(columns, signs * weights, shares)
         return [(each, float(hessians.mean())) for each in np.bincount(columns, weights * gradients).tolist()]
 
-    def values(self, tree: Tree, leaves: np.ndarray, sample: Sample) -> np.ndarray:
+    def values(self, tree: Tree, sample: Sample) -> np.ndarray:
         """Leaves x outputs, for a tree that was grown on the sketch."""
-        settings, n_leaves = self._settings, len(tree.values)
-        if sample.threshold < HASH_RANGE:
-            self._job.drawn.become(sample)
-            self._job.assign(leaves=leaves)
-            _set_aside.call(self._job.address, n_leaves)
-            leaves = self._drawn_leaves
-        sums = self._passes.sums(leaves, n_leaves + 1)[:, :n_leaves].T.copy()
+        settings, sums = self._settings, sum_by_leaf(self._passes, len(tree.values), sample).T.copy()
         if settings.unit_hessians:
             sums[1] = tree.leaf_rows[:, None]
         steps = self._shrunk_steps(sums, tree) if settings.parent_rows else self._steps(sums)

@@ -1,1 +1,6 @@
-"""Dask: parts of a table and blocks of rows on its workers."""
+"""Dask: a table's partitions and a fit's blocks on its workers, and lazy predictions."""
+
+try:
+    import distributed  # noqa: F401
+except ImportError as error:
+    raise ImportError(f'Dask input needs the extra "dask" ({error}). Run: pip install "stagewise[dask]"') from None

@@ -34,13 +34,16 @@ class ColumnBins:
         return int(self.table.max()) + 1 if self.is_category else len(self.table) + 2
 
 
-def sample_rows(n_rows: int) -> np.ndarray | slice:
+def spaced_rows(n_rows: int, most: int = SAMPLE_ROWS) -> np.ndarray:
     """One row from each of equal stretches, chosen by row number alone so that any sharding finds them."""
-    if n_rows <= SAMPLE_ROWS:
-        return slice(None)
-    stretches = np.arange(SAMPLE_ROWS + 1, dtype=np.int64)
-    starts = stretches * n_rows // SAMPLE_ROWS
+    stretches = np.arange(min(n_rows, most) + 1, dtype=np.int64)
+    starts = stretches * max(n_rows, most) // most
     return starts[:-1] + mix(0, stretches[:-1]) % np.diff(starts)
+
+
+def sample_rows(n_rows: int) -> np.ndarray | slice:
+    """Those that bins are learned from."""
+    return slice(None) if n_rows <= SAMPLE_ROWS else spaced_rows(n_rows)
 
 
 def category_bins(level_counts: np.ndarray, min_rows: int) -> ColumnBins:
@@ -53,10 +56,12 @@ def category_bins(level_counts: np.ndarray, min_rows: int) -> ColumnBins:
     return ColumnBins(codes)
 
 
-def ordered_bins(levels: np.ndarray, order: tuple[int, ...], max_bins: int) -> ColumnBins:
-    """Codes that rise with a category's order, as a number's would. Gaps and unknown labels have code 0."""
-    ranks = np.append(np.full(FIRST_LABEL, np.nan), np.argsort(order))
-    edges = number_bins(np.sort(ranks[levels.astype(np.intp)]), max_bins)[0].table
+def label_bins(level_counts: np.ndarray, order: tuple[int, ...], max_bins: int, min_rows: int) -> ColumnBins:
+    """With an `order`, codes rise with it as a number's would, and gaps and unknown labels have code 0."""
+    if not order:
+        return category_bins(level_counts, min_rows)
+    ranks, by_rank = np.append(np.full(FIRST_LABEL, np.nan), np.argsort(order)), level_counts[FIRST_LABEL:][list(order)]
+    edges = number_bins(np.flatnonzero(by_rank), max_bins, counts=by_rank[by_rank > 0])[0].table
     return ColumnBins(np.where(np.isnan(ranks), 0, 1 + np.searchsorted(edges, ranks)).astype(np.uint16))
 
 
@@ -65,14 +70,15 @@ def count_levels(levels: np.ndarray, n_labels: int) -> np.ndarray:
 
 
 def number_bins(
-    ordered: np.ndarray, max_bins: int, repeated: float = 0.0, n_repeats: int = 0
+    ordered: np.ndarray, max_bins: int, repeated: float = 0.0, n_repeats: int = 0, counts: np.ndarray | None = None
 ) -> tuple[ColumnBins, np.ndarray | None]:
     """Bins for sorted values, which are overwritten; and the distinct values, if each has a bin to itself.
 
-    The value `repeated` counts `n_repeats` times more than it is there.
+    The value `repeated` counts `n_repeats` times more than it is there. Values that are distinct may have `counts`.
     """
     values = ordered.astype(np.float64, copy=False)
     room = np.empty(1 + MAX_BINS + len(values))
+    room[1 + MAX_BINS :].view(np.int64)[:] = 1 if counts is None else counts
     n_edges = _place_edges.call(*map(address_of_array, (values, room)), len(values), max_bins, repeated, n_repeats)
     n_distinct = int(room[0])
     return ColumnBins(room[1 : 1 + n_edges].copy()), values[:n_distinct].copy() if n_distinct <= max_bins else None
@@ -88,7 +94,7 @@ def _place_edges(values_at: int, room_at: int, length: int, max_bins: int, repea
     edges, counts = room[1:], as_integers(room[1 + MAX_BINS :])
     n_distinct = n_values = 0
     for index in range(len(values)):
-        value = values[index]
+        value, count = values[index], counts[index]
         if value != value:
             break
         if n_distinct == 0 or value != values[n_distinct - 1]:
@@ -96,8 +102,8 @@ def _place_edges(values_at: int, room_at: int, length: int, max_bins: int, repea
             counts[n_distinct] = n_repeats * (value == repeated)
             n_values += counts[n_distinct]
             n_distinct += 1
-        counts[n_distinct - 1] += 1
-        n_values += 1
+        counts[n_distinct - 1] += count
+        n_values += count
     room[0] = n_distinct
 
     # A value that would fill a bin gets one to itself, and the others share the rest of the bins evenly.

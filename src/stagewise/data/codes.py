@@ -10,10 +10,9 @@ from stagewise.data.binning import (
     MAX_BINS,
     SAMPLE_ROWS,
     ColumnBins,
-    category_bins,
     count_levels,
+    label_bins,
     number_bins,
-    ordered_bins,
     sample_rows,
 )
 from stagewise.data.coding import TILE, Tile, make_coder, make_tiles, tile_coder
@@ -114,10 +113,9 @@ class BinLearner:
     def _learn(self, columns: Sequence[int], rows: np.ndarray | slice) -> list[tuple[ColumnBins, np.ndarray | None]]:
         def learn(index: int) -> tuple[ColumnBins, np.ndarray | None]:
             column, described = self._training.column(index), self._schema.columns[index]
-            if described.order:
-                return ordered_bins(column, described.order, self._max_bins), None
             if described.is_category:
-                return category_bins(count_levels(column, len(described.labels)), self._min_level_rows), None
+                counts = count_levels(column, len(described.labels))
+                return label_bins(counts, described.order, self._max_bins, self._min_level_rows), None
             # NumPy's vector sorts are for floats and wide integers.
             values = on_host(column[rows]).astype(np.result_type(column.dtype, np.float32), copy=False)
             return number_bins(np.sort(values), self._max_bins)

@@ -24,7 +24,7 @@ def find_originals(table: Table, n_columns: int, y: np.ndarray) -> np.ndarray | 
     if np.count_nonzero((y != y[originals]).reshape(len(y), -1).any(axis=1)) > _MOST_DISAGREEING * n_repeats:
         return None
     sample, log_chance = firsts[sample_rows(len(firsts))], 0.0  # that two rows agree in every column
-    for index in range(min(n_columns, _MOST_COLUMNS_WEIGHED)):
-        counts = np.unique(table.column(index)[sample], return_counts=True)[1]
+    for column in table.columns_at(range(min(n_columns, _MOST_COLUMNS_WEIGHED)), sample):
+        counts = np.unique(column, return_counts=True)[1]
         log_chance += math.log(((counts * (counts - 1.0)).sum() + 1.0) / (len(sample) * (len(sample) - 1.0) + 1.0))
     return originals if log_chance < -math.log(100 * table.n_rows) else None

@@ -77,7 +77,8 @@ class Statistic:
         return f"{self.name} by {' & '.join(str(schema.columns[index].name) for index in self.columns)}"
 
 
-Derived = Arithmetic | CalendarPart | Statistic
+Formula = Arithmetic | CalendarPart
+Derived = Formula | Statistic
 
 
 def radix_of(bins: ColumnBins) -> int:
@@ -92,6 +93,14 @@ def source_columns(n_columns: int, derived: Sequence[Derived]) -> list[tuple[int
 
 def feature_names(schema: Schema, derived: Sequence[Derived]) -> list[str]:
     return [str(column.name) for column in schema] + [feature.describe(schema) for feature in derived]
+
+
+def evaluate(formula: Formula, columns: Sequence[np.ndarray]) -> np.ndarray:
+    first, *others = (each.astype(np.float64, copy=False) for each in columns)
+    with np.errstate(all="ignore"):
+        if isinstance(formula, CalendarPart):
+            return calendar_part(CALENDAR_PARTS.index(formula.part), first)
+        return combine(OPERATIONS.index(formula.operation), first, others[0], formula.weight)
 
 
 @inline

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stagewise.data.binning import spaced_rows
+from stagewise.data.spread_table import SpreadTable
 from stagewise.data.table import SparseColumns, Table, on_host
 from stagewise.runtime.hashing import HASH_RANGE, mix
 
@@ -24,12 +26,10 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, table: Table | None) -> "Sample":
-        if table is None or table.n_rows <= MOST_HASHES:
-            return cls(np.empty(0, np.uint32) if table is None else _distinct(hash_rows(table)), 1.0)
-        stretches = np.arange(MOST_HASHES + 1)
-        starts = stretches * table.n_rows // MOST_HASHES
-        rows = starts[:-1] + mix(0, stretches[:-1]) % np.diff(starts)
-        return cls(_distinct(hash_rows(table, rows)), MOST_HASHES / table.n_rows)
+        if table is None:
+            return cls(np.empty(0, np.uint32), 1.0)
+        rows = None if table.n_rows <= MOST_HASHES else spaced_rows(table.n_rows, MOST_HASHES)
+        return cls(_distinct(hash_rows(table, rows)), min(MOST_HASHES / table.n_rows, 1.0))
 
     def joined(self, other: "Sample") -> "Sample":
         """Both, thinned to one share and about the usual size."""
@@ -82,6 +82,8 @@ def extend_fingerprint(earlier: Fingerprint | None, training: Table, validation:
 
 def hash_rows(table: Table, rows: np.ndarray | None = None) -> np.ndarray:
     """For all rows, or those with these ascending numbers. It is a sum over the cells, so any container gives it."""
+    if isinstance(table, SpreadTable):
+        return np.concatenate(list(table.map(hash_rows))) if rows is None else hash_rows(table.take(rows))
     own, n_rows = table.values, table.n_rows if rows is None else len(rows)
     totals = np.zeros(n_rows, np.uint64)
     if isinstance(own, SparseColumns):

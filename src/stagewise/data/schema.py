@@ -26,13 +26,16 @@ from stagewise.data.names import (
     refuse_duplicates,
     show,
 )
+from stagewise.data.parts import Parts
 from stagewise.data.raw import Dense
 from stagewise.data.readers import LabelReader, NumberReader, make_reader
 from stagewise.data.roles import ROLES, check_roles, read_role, roles_from_dict
 from stagewise.data.schema_format import column_from_dict, column_to_dict, require
 from stagewise.data.sources import Source, open_source
 from stagewise.data.sparse import SparseSource
+from stagewise.data.spread_table import SpreadTable
 from stagewise.data.table import MISSING, TABLE_DTYPES, Table
+from stagewise.data.witnesses import learn_columns
 from stagewise.runtime.arrays import log_of
 from stagewise.runtime.lazy import cached_property
 
@@ -65,13 +68,25 @@ class Schema:
 
     def read_rows(self, X: Any, rows: np.ndarray | None, owner: str) -> Table:
         """Like `read`, for the rows with these numbers, or all. The others cannot even cause an error."""
+        if isinstance(X, Parts):
+            positions = self._match(X, owner) or range(len(self))
+            return SpreadTable(X.n_rows if rows is None else len(rows), X, self._read_part, positions, rows)
         if rows is None:
             return self.read(X, owner)
         source = open_source(X)
         if isinstance(source, SparseSource):
             return self._read_source(source.take(rows), owner)
-        pairs = zip(self._readers, self._match(source, owner) or range(len(self)), strict=True)
-        return Table(len(rows), [reader.read(source.column(index).take(rows)) for reader, index in pairs])
+        return self._read_part(source, rows, None, owner)
+
+    def _read_part(
+        self, source: Source, rows: np.ndarray | None, columns: Sequence[int] | None, owner: str = "the model"
+    ) -> Table:
+        """These rows and columns, or all."""
+        positions, values = self._match(source, owner) or range(len(self)), []
+        for index in range(len(self)) if columns is None else columns:
+            raw = source.column(positions[index])
+            values.append(self._readers[index].read(raw if rows is None else raw.take(rows)))
+        return Table(source.n_rows if rows is None else len(rows), values)
 
     def position(self, name_or_position: Any, parameter: str) -> int:
         """Return the position of a column that `parameter` refers to. An integer is always a position."""
@@ -279,6 +294,9 @@ def learn_schema(
     categories = choose_categories(categorical_features, names, has_names)
     refuses_unseen = handle_unknown == "error"
 
+    if isinstance(source, Parts):
+        schema = Schema(learn_columns(source, names, categories, rows), has_names, refuses_unseen)
+        return schema, schema.read_rows(source, rows, "the model")
     if isinstance(source, SparseSource):
         source = source.take(rows)
         schema = Schema(source.learn(categories), has_names, refuses_unseen)

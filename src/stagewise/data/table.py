@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,17 @@ class Table:
             return self.values.column(index)
         return self.values[index] if isinstance(self.values, list) else self.values[:, index]
 
+    def columns_at(self, columns: Sequence[int], rows: np.ndarray) -> list[np.ndarray]:
+        """Return these rows of these columns."""
+        return [self.column(index)[rows] for index in columns]
+
+    def by_row(self, function: Callable[[Table, int | None], np.ndarray], n_jobs: int | None) -> np.ndarray:
+        """Return `function(table, n_jobs)`, which has an answer for each row. A table in parts calls it on each."""
+        return function(self, n_jobs)
+
+    def keep_sample(self, rows: np.ndarray) -> None:
+        """Say that these rows will be asked for often. That matters only to a table in parts."""
+
     @property
     def is_on_card(self) -> bool:
         """Whether the values are a CuPy array."""
@@ -76,6 +88,24 @@ class Table:
         if isinstance(self.values, list):
             return Table(len(rows), [column[rows] for column in self.values])
         return Table(len(rows), self.values[rows])
+
+
+def split_rows(tables: Sequence[Table], rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Of rows that are numbered through the tables in turn: each table's, as a mask and by their numbers in it."""
+    stops = np.cumsum([table.n_rows for table in tables])
+    owners = stops.searchsorted(rows, "right")
+    masks = [owners == index for index in range(len(tables))]
+    return [(own, rows[own] - stop + table.n_rows) for own, stop, table in zip(masks, stops, tables, strict=True)]
+
+
+def columns_at(tables: Sequence[Table], columns: Sequence[int], rows: np.ndarray) -> list[np.ndarray]:
+    """Return those rows of these columns, as float64."""
+    if len(tables) == 1:
+        return [each.astype(np.float64, copy=False) for each in tables[0].columns_at(columns, rows)]
+    values = np.empty((len(columns), len(rows)))
+    for table, (is_own, own) in zip(tables, split_rows(tables, rows), strict=True):
+        values[:, is_own] = table.columns_at(columns, own)
+    return list(values)
 
 
 def is_cupy(array: Any) -> bool:

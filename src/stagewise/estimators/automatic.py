@@ -51,7 +51,7 @@ def recentred(model: Model, problem: Problem, plan: Plan, held_out: HeldOut, is_
     model = replace(model, init=model.init + shifts)
     if not (model.blend and problem.targets.has_validation and is_judged_by_loss):
         return model
-    (y, weights), scores = problem.targets.validation, model.scores(problem.tables[1], plan.n_jobs)
+    (y, weights), scores = problem.targets.validation, problem.tables[1].by_row(model.scores, plan.n_jobs)
     loss = weighted_mean(plan.loss.value(y, scores if len(shifts) > 1 else scores[:, 0]), weights)
     return replace(model, blend=model.blend._replace(validation_score=loss))
 
@@ -59,7 +59,7 @@ def recentred(model: Model, problem: Problem, plan: Plan, held_out: HeldOut, is_
 def _shifts_to_total(model: Model, problem: Problem, plan: Plan) -> np.ndarray:
     """For a log link. Averaging the members' logarithms loses some of the total."""
     (y, weights), shifts = problem.targets.training, np.zeros(len(model.init))
-    means = plan.loss.link.inverse(model.scores(problem.tables[0], plan.n_jobs)).reshape(len(y), -1)
+    means = plan.loss.link.inverse(problem.tables[0].by_row(model.scores, plan.n_jobs)).reshape(len(y), -1)
     for output, pair in enumerate(zip(y.reshape(len(y), -1).T, means.T, strict=True)):
         observed, predicted = (weighted_mean(each, weights) for each in pair)
         shifts[output] = log(observed / predicted) if observed else 0.0

@@ -13,13 +13,14 @@ from stagewise.data.cupy_source import kept_on_card
 from stagewise.data.fingerprint import extend_fingerprint, take_fingerprint
 from stagewise.data.orders import with_orders
 from stagewise.data.schema import Schema, count_rows, learn_schema
-from stagewise.data.table import is_cupy
+from stagewise.data.table import Table, is_cupy
 from stagewise.estimators.domains import check_parameters, is_auto
+from stagewise.estimators.parted import Given, fetch_samples, opened
 from stagewise.estimators.problem import Rows
 from stagewise.estimators.resolve import monotone_columns
 from stagewise.estimators.targets import Labelled, as_regression_targets, read_labelled, refuse_invalid
 from stagewise.estimators.training import Training
-from stagewise.estimators.warm_start import find_earlier
+from stagewise.estimators.warm_start import Earlier, find_earlier
 from stagewise.losses import Loss
 from stagewise.model.blend import Member
 
@@ -38,52 +39,60 @@ class BaseGBM(Training):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Learn from the table `X`. `X_val` and `y_val` are scored after every round, and never learned from."""
+        """Learn from the table `X`. `X_val` and `y_val` are scored after every round, and never learned from.
+
+        `X` may also be a PyArrow dataset, a Polars lazy frame or a Dask collection. Where it has names, `y` and
+        `sample_weight` may name its columns.
+        """
         check_parameters(self)
         clock = Clock(self.time_limit)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val must be given together, and sample_weight_val only with them.")
-        n_rows, n_val_rows = count_rows(X), 0 if X_val is None else count_rows(X_val)
-        tables = "X" if X_val is None else "X with X_val"
-        limits.refuse_above(limits.MAX_ROWS, n_rows + n_val_rows, tables, "rows", "Fit on a sample.")
         earlier = find_earlier(self)
         if earlier and self.n_estimators == self.n_iter_:
             warnings.warn(f"Nothing was learned: warm_start needs n_estimators above {self.n_iter_}.", stacklevel=2)
             return self
         # Only a finished fit is copied back, so a failed one leaves this estimator as it was.
         draft = copy.copy(self)
-        parts = [self._read_labelled(y, sample_weight, n_rows)]
-        if X_val is not None:
-            parts.append(self._read_labelled(y_val, sample_weight_val, n_val_rows, "_val"))
-        if not len(parts[0].y):
-            learn_schema(X)  # raises the error for an empty table
-        loss, parts = draft._read_targets(parts, y)
-        for part in parts:
-            refuse_invalid(part, loss)
-        if earlier:
-            schema = earlier.model.schema
-            table = schema.read_rows(self._placed(X), parts[0].rows, type(self).__name__)
-        else:
-            schema, table = learn_schema(
-                self._placed(X),
-                categorical_features=self.categorical_features,
-                handle_unknown=self.handle_unknown,
-                rows=parts[0].rows,
+        with opened(self, Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val)) as given:
+            schema, loss, training, validation = draft._read(*given, earlier)
+            tables = training.table, validation.table if validation else None
+            draft._fingerprint = (
+                extend_fingerprint(self._fingerprint, *tables) if earlier else take_fingerprint(*tables)
             )
-            schema = schema.with_roles(dict(vars(self)))
-            if (ordered := with_orders(schema, X, monotone_columns(self.monotonic_cst, schema))) is not schema:
-                schema, table = ordered, ordered.read_rows(X, parts[0].rows, type(self).__name__)
-        validation = None if X_val is None else self._read_validation(schema, X_val, parts[1])
-        training = Rows(X, table, self._completed(schema, X, parts[0]))
-        self._check_training(loss, training.labelled)
-        draft._train(schema, loss, training, validation, earlier, clock)
-        draft._finish(training)
-        tables_read = table, validation.table if validation else None
-        draft._fingerprint = (
-            extend_fingerprint(self._fingerprint, *tables_read) if earlier else take_fingerprint(*tables_read)
-        )
+            draft._train(schema, loss, training, validation, earlier, clock)
+            draft._finish(training)
         self.__dict__.update(vars(draft))
         return self
+
+    def _read(self, given: Given, checked: Given, earlier: Earlier | None) -> tuple[Schema, Loss, Rows, Rows | None]:
+        """`checked` are the validation arguments."""
+        n_rows, n_val_rows = count_rows(given.X), 0 if checked.X is None else count_rows(checked.X)
+        tables = "X" if checked.X is None else "X with X_val"
+        limits.refuse_above(limits.MAX_ROWS, n_rows + n_val_rows, tables, "rows", "Fit on a sample.")
+        parts = [self._read_labelled(given.y, given.weights, n_rows)]
+        if checked.X is not None:
+            parts.append(self._read_labelled(checked.y, checked.weights, n_val_rows, "_val"))
+        if not len(parts[0].y):
+            learn_schema(given.X)  # raises the error for an empty table
+        loss, parts = self._read_targets(parts, given.y)
+        for part in parts:
+            refuse_invalid(part, loss)
+        schema, table = self._read_training(given.X, parts[0].rows, earlier)
+        fetch_samples(table)
+        validation = None if checked.X is None else self._read_validation(schema, checked.X, parts[1])
+        training = Rows(given.X, table, self._completed(schema, given.X, parts[0]))
+        self._check_training(loss, training.labelled)
+        return schema, loss, training, validation
+
+    def _read_training(self, X: Any, rows: np.ndarray | None, earlier: Earlier | None) -> tuple[Schema, Table]:
+        if earlier:
+            return earlier.model.schema, earlier.model.schema.read_rows(self._placed(X), rows, type(self).__name__)
+        choices = {"categorical_features": self.categorical_features, "handle_unknown": self.handle_unknown}
+        schema, table = learn_schema(self._placed(X), rows=rows, **choices)
+        schema = schema.with_roles(dict(vars(self)))
+        ordered = with_orders(schema, X, monotone_columns(self.monotonic_cst, schema))
+        return ordered, table if ordered is schema else ordered.read_rows(X, rows, type(self).__name__)
 
     def _placed(self, X: Any) -> Any:
         return kept_on_card(X) if self.device == "cuda" else X

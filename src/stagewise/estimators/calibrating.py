@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from stagewise.data.fingerprint import hash_rows
 from stagewise.data.names import show
 from stagewise.data.schema import count_rows
 from stagewise.data.table import Table
+from stagewise.estimators.by_parts import by_parts
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.problem import Rows
 from stagewise.estimators.targets import Labelled, read_labelled
@@ -31,6 +33,7 @@ _FEWEST_ROWS = 9  # that give a 90% interval
 class Calibrating(TableEstimator):
     callbacks: Any
 
+    @by_parts
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """A lower and an upper end for each row, between which y falls for this share of new rows.
 
@@ -112,7 +115,7 @@ class Calibrating(TableEstimator):
         if not is_regressor(self) or len(model.init) > 1:
             return model
         if targets.has_validation:  # which the final model has not learned, so its own errors are known
-            scores = model.scores(table, plan.n_jobs)[:, 0]
+            scores = table.by_row(model.scores, plan.n_jobs)[:, 0]
             evidence = Evidence(table, np.arange(table.n_rows), scores, targets.validation[0])
         elif self.callbacks and not _describes(held_out, model, problem):
             return model
@@ -124,8 +127,8 @@ class Calibrating(TableEstimator):
         """Likewise, for a fit of one model: `tried` was stopped by the held-out part of `rows`, or by all of them."""
         if not is_regressor(self) or len(model.init) > 1:
             return model
-        table, y = rows.table.on_host(), rows.labelled.y
-        scores = tried.scores(table, plan.n_jobs, rows.as_given())[:, 0]
+        table, y = rows.table.on_host() if rows.table.is_on_card else rows.table, rows.labelled.y
+        scores = table.by_row(partial(tried.scores, X=rows.as_given()), plan.n_jobs)[:, 0]
         evidence = Evidence(table, np.arange(table.n_rows), scores, y)
         evidence = evidence.take(split.held_out) if split else evidence
         return replace(model, calibration=cross_conformal(model, evidence, y, plan.seed, plan.n_jobs))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from stagewise.data.fingerprint import Fingerprint
 from stagewise.data.schema import count_rows
 from stagewise.data.table import Table
+from stagewise.estimators.by_parts import by_parts
 from stagewise.estimators.targets import as_class_numbers, as_regression_targets, read_labelled
 from stagewise.model.model import Model
 
@@ -56,6 +57,7 @@ class Explaining:
         name = name if isinstance(name := getattr(y, "name", None), str) and name else "target"
         return Truth(name, numbers, given.weights, slice(None) if given.rows is None else given.rows, classes)
 
+    @by_parts
     def explain(self, X: Any, *, interactions: bool = False) -> Explanation:
         """Exact SHAP values for each column and cross. With the base value they add up to each row's raw score.
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
+from stagewise.estimators.by_parts import by_parts
 from stagewise.estimators.explaining import Explaining
 from stagewise.model.model import Model
 
@@ -45,6 +46,7 @@ class TableEstimator(Explaining, BaseEstimator):
         model = self._fitted()
         return model.staged_scores(model.schema.read(X, type(self).__name__), self.n_jobs)
 
+    @by_parts
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches: rows x rounds, and x classes if there are over two."""
         model = self._fitted()

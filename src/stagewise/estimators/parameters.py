@@ -223,6 +223,11 @@ class BoostingParameters:
     n_jobs: Any = parameter(
         None, NOTHING | NONZERO, "The most threads to use. None or -1: all usable CPUs; -2: all but one."
     )
+    memory_budget: Any = parameter(
+        None,
+        NOTHING | integer(1),
+        "The bytes of a stream's codes to keep in memory; the rest are read from a temporary file. None: 512 MiB.",
+    )
     random_state: Any = parameter(
         0,
         integer(0) | NOTHING | instance("a NumPy generator", np.random.RandomState, np.random.Generator),

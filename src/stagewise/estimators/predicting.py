@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.estimators.by_parts import by_parts
 from stagewise.estimators.fitted import TableEstimator
 
 
@@ -12,6 +13,7 @@ class PredictsNumbers(TableEstimator):
     def _numbers(self, scores: np.ndarray) -> np.ndarray:
         return self._model.loss.link.inverse(scores.ravel() if self._model.loss.n_outputs == 1 else scores)
 
+    @by_parts
     def predict(self, X: Any) -> np.ndarray:
         """A prediction for each row."""
         scores = self._scores(X)
@@ -39,10 +41,12 @@ class PredictsClasses(TableEstimator):
             return (scores > self._even_score).astype(np.int64)
         return self.classes_.take(scores.ravel() > self._even_score if scores.shape[1] == 1 else scores.argmax(axis=1))
 
+    @by_parts
     def predict(self, X: Any) -> np.ndarray:
         """Each row's most probable class."""
         return self._labels(self._scores(X))
 
+    @by_parts
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probabilities, in the order of `classes_`."""
         scores = self._scores(X)
@@ -63,6 +67,7 @@ class PredictsMargins(PredictsClasses):
             return scores
         return scores.ravel() if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
+    @by_parts
     def decision_function(self, X: Any) -> np.ndarray:
         """Raw scores: above 0 for the second class, or a column for each class if there are over two."""
         return self._margins(self._scores(X))

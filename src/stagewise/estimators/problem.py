@@ -10,8 +10,10 @@ from sklearn.utils import _safe_indexing, indexable
 from stagewise.boosting.folds import Split
 from stagewise.boosting.holder import Targets
 from stagewise.boosting.training import Problem
+from stagewise.data.parts import Parts
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table
+from stagewise.estimators.parted import RowsElsewhere
 from stagewise.estimators.targets import Labelled
 from stagewise.losses import Loss
 from stagewise.losses.compiled import weighted_mean
@@ -26,6 +28,8 @@ class Rows(NamedTuple):
 
     def as_given(self, among: np.ndarray | None = None) -> Any:
         """Those rows, or some of them, in the user's own container."""
+        if isinstance(self.X, Parts):
+            return RowsElsewhere(self.table.n_rows if among is None else len(among))
         rows = self.labelled.rows
         if among is not None:
             rows = among if rows is None else rows[among]
@@ -50,8 +54,9 @@ def make_problem(
 
     scaled = [_scale_to_mean_one(weights, len(y)) for y, weights in parts]
     is_weighted = any(len(weights) and weights.min() < weights.max() for weights in scaled)
+    is_ours = isinstance(training.X, Parts) and len(parts) == 1 and y.dtype == np.float64  # a copy would be large
     targets = Targets(
-        np.concatenate([y for y, _ in parts], dtype=np.float64),
+        y if is_ours else np.concatenate([y for y, _ in parts], dtype=np.float64),
         np.concatenate(scaled) if is_weighted else None,
         len(parts[0][0]),
         _offsets(schema, tables, order, loss),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.boosting.folds import count_foldable
-from stagewise.boosting.training import Plan
+from stagewise.boosting.plan import USUAL_BUDGET, Plan
 from stagewise.data.schema import Schema
 from stagewise.estimators.domains import FINITE, is_auto, is_estimator
 from stagewise.estimators.targets import Labelled
@@ -201,6 +201,7 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
         n_jobs=values["n_jobs"],
         verbose=None if values["verbose"] is None else bool(values["verbose"]),
         device=values["device"],
+        memory_budget=values["memory_budget"] or USUAL_BUDGET,
     )
 
 

@@ -18,7 +18,7 @@ _ENOUGH_HELD_OUT = 1300  # rows: the recipe takes folds until it has so many, or
 _FEW_ROWS = 200  # with no more outside the largest class, it takes every fold
 _MOST_ROWS_AT_ONCE = 600_000  # in the runs of all folds together
 _MOST_SPLITS = 50
-_CALLER_OF_FIT = 5  # as a stack level
+_CALLER_OF_FIT = 6  # as a stack level
 
 
 def last_split(schema: Schema, training: Rows, cv: Any, seed: int, stratified: bool) -> Split:
@@ -95,7 +95,7 @@ def _read_splits(cv: Any, numbers: np.ndarray, X: Any, y: np.ndarray, groups: np
 
     try:
         for pair in check_cv(cv).split(X, y, groups):
-            yield Split(*(numbers[np.asarray(rows)] for rows in pair))
+            yield Split(*(np.sort(numbers[np.asarray(rows)]) for rows in pair))
     except ValueError as error:
         advice = " Name the groups with group_column." * ("groups" in str(error) and groups is None)
         raise ValueError(f"cv={cv!r} cannot split these rows. {error}{advice}") from None

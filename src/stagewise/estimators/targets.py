@@ -65,7 +65,7 @@ def _read_vector(values: Any, name: str, n_rows: int, suffix: str, takes_columns
     if values is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
     try:
-        array = _as_array(on_host(values))
+        array = as_array(on_host(values))
     except ValueError as error:
         raise ValueError(f"{name} should be a 1d array, with one value for each row: {error}") from None
     if array.ndim == 2 and array.shape[1] == 1:
@@ -79,7 +79,7 @@ def _read_vector(values: Any, name: str, n_rows: int, suffix: str, takes_columns
     return Labelled(name, array, None, None)
 
 
-def _as_array(values: Any) -> np.ndarray:
+def as_array(values: Any) -> np.ndarray:
     """`np.asarray`, except where that would change a value."""
     if np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data)
@@ -162,7 +162,7 @@ def find_classes(labelled: Labelled) -> np.ndarray:
             "Give all text or all numbers."
         ) from None
     if classes.dtype.kind == "O" and not isinstance(classes[0], str):
-        classes = _as_array(classes.tolist())
+        classes = as_array(classes.tolist())
     if classes.dtype.kind == "f" or isinstance(classes[0], Decimal):
         labelled.refuse(np.isinf(y.astype(np.float64, copy=False)), "infinity")
         if (classes.astype(np.float64) % 1).any():

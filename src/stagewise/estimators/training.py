@@ -15,11 +15,12 @@ from stagewise.boosting.holder import Targets
 from stagewise.boosting.recipe.fit import Request, fit_automatically
 from stagewise.boosting.stopping import History
 from stagewise.boosting.training import Plan, Problem, Scorer, Watcher, train
-from stagewise.callbacks import StopAtTarget
+from stagewise.callbacks import Checkpoint, StopAtTarget
 from stagewise.data.copies import find_originals
 from stagewise.data.schema import Schema
 from stagewise.estimators.automatic import chosen_parameters, kept_settings, recentred, without_wild_targets
 from stagewise.estimators.calibrating import Calibrating
+from stagewise.estimators.checkpoints import journal_for
 from stagewise.estimators.domains import is_auto, is_estimator
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import BoostingParameters
@@ -53,10 +54,24 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
         self.params_ = resolved = (
             resolve(given, schema, training.table.n_rows, classes, validation is not None) | chosen
         )
-        plan, split = replace(make_plan(given, resolved, schema, loss, unit), clock=clock), None
-        if follows_recipe(given, resolved):
-            self._train_by_recipe(schema, training, validation, plan, given)
-            return
+        plan = replace(make_plan(given, resolved, schema, loss, unit), clock=clock)
+        with journal_for(given, plan, training, self._fingerprint) as journal:
+            plan = replace(plan, journal=journal)
+            if follows_recipe(given, resolved):
+                self._train_by_recipe(schema, training, validation, plan, given)
+            else:
+                self._train_alone(schema, training, validation, plan, given, earlier)
+
+    def _train_alone(
+        self,
+        schema: Schema,
+        training: Rows,
+        validation: Rows | None,
+        plan: Plan,
+        given: dict[str, Any],
+        earlier: Earlier | None,
+    ) -> None:
+        resolved, split = self.params_, None
         if resolved["cv"] is not None:
             split = last_split(schema, training, resolved["cv"], plan.seed, self._has_classes(training))
         problem, tables = make_problem(schema, training, validation, split, plan.loss)
@@ -66,7 +81,7 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
             problem = replace(problem, start=earlier.model, earlier_curves=earlier.curves)
         tried, curves = self._train_one(problem, plan, tables)
         model = tried
-        if split and is_auto(given["n_estimators"]) and not clock.spent > 0.4:  # the held-out rows are learned too
+        if split and is_auto(given["n_estimators"]) and not plan.clock.spent > 0.4:  # the held-out rows are learned too
             problem, tables = make_problem(schema, training, None, None, plan.loss)
             plan = replace(plan, n_rounds=len(model.rounds), patience=None)
             model, _ = train(self._add_estimators(problem, plan, tables), plan)
@@ -179,9 +194,11 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
         return targets
 
     def _make_watcher(self) -> Watcher | None:
+        callbacks = [each for each in self.callbacks or () if not isinstance(each, Checkpoint)]
+
         def watch(model: Model, history: History) -> bool:
             so_far = copy.copy(self)._take(model, history.curves())
-            answers = [callback(so_far.n_iter_, so_far.history_, so_far) for callback in self.callbacks]
+            answers = [callback(so_far.n_iter_, so_far.history_, so_far) for callback in callbacks]
             return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
 
-        return watch if self.callbacks else None
+        return watch if callbacks else None

@@ -16,7 +16,7 @@ from stagewise.estimators.resolve import read_constraints
 from stagewise.model.model import Model
 
 START_AFRESH = "To start afresh, set warm_start=False."
-_CALLER_OF_FIT = 4  # as a stack level
+_CALLER_OF_FIT = 5  # as a stack level
 
 
 class Earlier(NamedTuple):

@@ -1,6 +1,7 @@
 """Absolute error and quantiles. They have no curvature, so leaves are quantiles of their rows' residuals."""
 
 from dataclasses import dataclass
+from operator import call
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from stagewise.losses.compiled import ScalarLoss, as_compiled
 from stagewise.losses.links import Identity, Link, Sorted
+from stagewise.losses.radix import shared_quantiles
 from stagewise.losses.search import Runs
 from stagewise.losses.selection import quantile, run_quantiles
 from stagewise.losses.settings import checked
@@ -45,7 +47,10 @@ class Pinball(ScalarLoss):
         if not as_compiled(self):
             return None
         residuals = runs.y - (runs.raw if runs.raw.ndim == 1 else runs.raw[:, output])
-        return run_quantiles(residuals, runs.weights, runs.lengths, self.levels[output], l1 / self.steepness, l2)
+        aim = self.levels[output], l1 / self.steepness, l2
+        if runs.combine is call:
+            return run_quantiles(residuals, runs.weights, runs.lengths, *aim)
+        return shared_quantiles(runs, residuals, *aim)
 
     def best_shifts(
         self, runs: Runs, output: int = 0, bound: float = np.inf, l1: float = 0.0, l2: float = 0.0

@@ -31,4 +31,4 @@ class SquaredError(CompiledLoss):
         return weighted_mean(y, sample_weight)
 
     def exact_shifts(self, runs: Runs, output: int) -> np.ndarray | None:
-        return runs.totals(runs.y - runs.raw) / runs.totals(np.ones(1)) if self.has_unit_hessians else None
+        return runs.totals(runs.y - runs.raw) / runs.totals(1.0) if self.has_unit_hessians else None

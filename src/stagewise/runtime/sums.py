@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from stagewise.runtime.intrinsics import bits_of, from_bits, greater
+from stagewise.runtime.intrinsics import bits_of, from_bits, greater, invoke
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lanes import largest
 from stagewise.runtime.memory import Span, Struct
@@ -103,3 +103,45 @@ def order_free_sum(values: np.ndarray) -> float:
     addition = Addition(values=np.ascontiguousarray(values, np.float64), tally=tally)
     add_block.call(addition.address, False)
     return total(tally.tolist())  # type: ignore[arg-type]
+
+
+class _Runs(Struct):
+    addition: Addition
+    values: Span[float]
+    lengths: Span[int]
+    tallies: Span[int]
+    totals: Span[float]
+
+
+@kernel
+def _tally_runs(job: _Runs, add: int) -> None:
+    start = 0
+    for run in range(len(job.lengths)):
+        stop = start + job.lengths[run]
+        job.addition.values, job.addition.tally = job.values[start:stop], job.tallies[run * TALLY_LENGTH :]
+        if start < stop:
+            invoke(add, job.addition, 0)
+        start = stop
+
+
+@kernel
+def _read_totals(job: _Runs) -> None:
+    for run in range(len(job.totals)):
+        job.totals[run] = total(job.tallies[run * TALLY_LENGTH :])
+
+
+def tally_runs(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """A tally for each of some consecutive runs of values."""
+    tallies = np.zeros((len(lengths), TALLY_LENGTH), np.int64)
+    job = _Runs(addition=Addition(), tallies=tallies, lengths=np.ascontiguousarray(lengths, np.int64))
+    job.values = np.ascontiguousarray(values, np.float64)  # type: ignore[assignment]
+    _tally_runs.call(job.address, add_block.address)
+    return tallies
+
+
+def totals_of(tallies: np.ndarray) -> np.ndarray:
+    """The tallies lie along the last axis."""
+    totals = np.empty(tallies.shape[:-1])
+    job = _Runs(tallies=tallies, totals=totals)
+    _read_totals.call(job.address)
+    return totals

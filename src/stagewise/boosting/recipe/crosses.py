@@ -16,7 +16,7 @@ from stagewise.boosting.run import start_run
 from stagewise.data.binning import number_bins
 from stagewise.data.cells import DATETIME, NUMBER
 from stagewise.data.coding import code_numbers
-from stagewise.data.derived import Arithmetic
+from stagewise.data.derived import Arithmetic, evaluate
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.team import Team
 
@@ -41,6 +41,7 @@ def probe(bank: FeatureBank, split: Split, plan: Plan, team: Team) -> Probe:
     order = split.fitted[shuffle(len(split.fitted), plan.seed)]
     n_rows = max(_PROBE_ROWS // max(plan.loss.n_outputs // 3, 1), _SCREEN_ROWS)
     sample = Split(np.sort(order[:n_rows]), split.held_out[shuffle(len(split.held_out), plan.seed)[:_SCREEN_ROWS]])
+    bank.keep_sample(np.concatenate(sample))
     suspects = (
         find_suspects(bank, sample.fitted)
         if _FEWEST_ROWS_TO_MUTE <= len(order) <= n_rows * _MOST_SAMPLES_TO_MUTE
@@ -84,7 +85,7 @@ def _choose_arithmetic(
     spreads, candidates = {index: _spread(values) for index, values in columns.items()}, []
     for pair in filter(bank.may_cross, itertools.combinations(sorted(columns), 2)):
         for formula in _formulas(pair, [kinds[index] for index in pair], spreads[pair[0]] / spreads[pair[1]]):
-            values = bank.evaluate(formula, [columns[index] for index in pair])
+            values = evaluate(formula, [columns[index] for index in pair])
             bins = number_bins(np.sort(values[:: max(len(rows) // 1024, 1)]), _SCREEN_BINS)[0]
             candidates.append(Coded(formula, bins, code_numbers(bins, values)))
     if not candidates:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,24 +12,18 @@ from stagewise.boosting.plan import Plan, Problem
 from stagewise.boosting.preparation import code_tables
 from stagewise.boosting.recipe.statistics import N_INNER_FOLDS, Coded, GroupedRows, Groups
 from stagewise.boosting.run import first_constant
-from stagewise.data.binning import number_bins, sample_rows
+from stagewise.data.binning import number_bins, spaced_rows
 from stagewise.data.cells import DATETIME
 from stagewise.data.coding import code_numbers
-from stagewise.data.derived import (
-    CALENDAR_PARTS,
-    MOST_KEYS,
-    OPERATIONS,
-    Arithmetic,
-    CalendarPart,
-    calendar_part,
-    combine,
-    radix_of,
-)
+from stagewise.data.derived import CALENDAR_PARTS, MOST_KEYS, Arithmetic, CalendarPart, Formula, evaluate, radix_of
+from stagewise.data.spread_codes import SpreadCodes
+from stagewise.data.table import columns_at, split_rows
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.team import Team
 
 _MANY_LEVELS = 17  # sets of fewer levels are found well enough by the trees
 _IDENTIFIER_SHARE = 0.9  # with as many labels a row, too few rows share one to tell anything
+MOST_SAMPLED_ROWS = 76_000  # of a table in parts: a run of no more, such as the probe's, fetches them
 MOST_EFFECTS = 8  # for a grouping: one for each of the largest classes
 
 
@@ -51,7 +45,11 @@ class FeatureBank:
         self.problem, self.plan, self.n_training = problem, plan, problem.targets.n_training
         schema, least = problem.schema, plan.trees.min_level_rows(self.n_training)
         self.codes = code_tables(schema, problem.tables, plan.max_bins, least, team)
-        self._formulas: dict[Arithmetic | CalendarPart, Coded] = {}
+        self._is_spread = isinstance(self.codes, SpreadCodes)
+        self.is_at_hand = not self._is_spread or self.codes.n_rows <= MOST_SAMPLED_ROWS
+        if self._is_spread and self.is_at_hand:
+            self.keep_sample(np.arange(self.codes.n_rows))
+        self._formulas: dict[Formula, Coded] = {}
         self._groups: dict[tuple[int, ...], Groups] = {}
         # A monotone column gets no derived features, which would not keep its order.
         directions = plan.trees.monotonic_cst or [0] * len(schema)
@@ -63,11 +61,16 @@ class FeatureBank:
         parts = [CalendarPart(part, (index,)) for index in dates for part in CALENDAR_PARTS]
         self._calendar = [part for part in parts if len(self._code_formula(part).bins.table)]
 
-    def column(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        columns = [table.column(index) for table in self.problem.tables]
-        return (np.concatenate(columns) if len(columns) > 1 else columns[0])[rows].astype(np.float64)
+    def keep_sample(self, rows: np.ndarray) -> None:
+        for table, (_, own) in zip(self.problem.tables, split_rows(self.problem.tables, rows), strict=True):
+            table.keep_sample(own)
 
-    def digits(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def column(self, index: int, rows: np.ndarray | None = None) -> np.ndarray:
+        if rows is not None:
+            return columns_at(self.problem.tables, [index], rows)[0]
+        return np.concatenate([table.column(index) for table in self.problem.tables], dtype=np.float64)
+
+    def digits(self, index: int, rows: np.ndarray | None = None) -> np.ndarray:
         """A column's part in the keys of a `Grouping`."""
         bins, values = self.codes.bins[index], self.column(index, rows)
         return (values if bins.is_category else code_numbers(bins, values)).astype(np.int64)
@@ -77,17 +80,11 @@ class FeatureBank:
         fits_a_group = groups is None or any(set(columns) <= set(group) for group in groups)
         return fits_a_group and math.prod(radix_of(self.codes.bins[index]) for index in columns) <= MOST_KEYS
 
-    def evaluate(self, formula: Arithmetic | CalendarPart, columns: Sequence[np.ndarray]) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            if isinstance(formula, CalendarPart):
-                return calendar_part(CALENDAR_PARTS.index(formula.part), *columns)
-            return combine(OPERATIONS.index(formula.operation), columns[0], columns[1], formula.weight)
-
     def derive(self, split: Split, crosses: Crosses, seed: int) -> list[Coded]:
         """The derived features of a run. No statistic knows of the rows that it holds out."""
         rows = np.concatenate(split)
         formulas = [*map(self._code_formula, self._calendar), *map(self._code_formula, crosses.arithmetic)]
-        derived = [each._replace(codes=each.codes[rows]) for each in formulas]
+        derived = formulas if self._is_spread else [each._replace(codes=each.codes[rows]) for each in formulas]
         if groupings := [*(each for each in self.wide if each[0] not in crosses.muted), *crosses.groupings]:
             inner_folds, slopes = self._inner_folds(split.fitted, seed), self._first_slopes(split.fitted)
         for columns in groupings:
@@ -104,6 +101,8 @@ class FeatureBank:
         is_any_left = derived or not barred.issuperset(self.problem.schema.features)
         rows, features = np.concatenate(split), tuple(each.feature for each in derived)
         codes = self.codes.take(rows).with_numbers([each.bins for each in derived], [each.codes for each in derived])
+        if self._is_spread and len(rows) <= MOST_SAMPLED_ROWS:
+            codes = codes.of_sample(Team(1))
         directions, groups, first = plan.trees.monotonic_cst, plan.trees.interaction_cst, len(self.problem.schema)
         trees = replace(
             plan.trees,
@@ -116,14 +115,17 @@ class FeatureBank:
             ),
         )
         targets = self.problem.targets.take(rows, len(split.fitted))
-        return replace(self.problem, targets=targets, codes=codes, derived=features), replace(plan, trees=trees)
+        problem = replace(self.problem, rows=rows, targets=targets, codes=codes, derived=features)
+        return problem, replace(plan, trees=trees)
 
-    def _code_formula(self, formula: Arithmetic | CalendarPart) -> Coded:
+    def _code_formula(self, formula: Formula) -> Coded:
+        """For a table in parts the formula stands for its codes, which are made where the rows are."""
         if formula not in self._formulas:
-            values = self.evaluate(formula, list(map(self.column, formula.columns)))
-            sample = np.sort(values[: self.n_training][sample_rows(self.n_training)])
-            bins = number_bins(sample, self.plan.max_bins)[0]
-            self._formulas.setdefault(formula, Coded(formula, bins, code_numbers(bins, values)))
+            sample = self.problem.tables[0].columns_at(formula.columns, spaced_rows(self.n_training))
+            bins, codes = number_bins(np.sort(evaluate(formula, sample)), self.plan.max_bins)[0], cast(Any, formula)
+            if not self._is_spread:
+                codes = code_numbers(bins, evaluate(formula, list(map(self.column, formula.columns))))
+            self._formulas.setdefault(formula, Coded(formula, bins, codes))
         return self._formulas[formula]
 
     def _find_groups(self, columns: tuple[int, ...]) -> Groups:

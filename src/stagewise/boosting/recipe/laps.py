@@ -23,7 +23,7 @@ class Track:
 
     def __init__(self, bank: FeatureBank, team: Team) -> None:
         self.bank, self._team = bank, team
-        self.is_small = bank.n_training * bank.plan.loss.n_outputs <= _SMALL_TABLE
+        self.is_small = bank.is_at_hand and bank.n_training * bank.plan.loss.n_outputs <= _SMALL_TABLE
 
     def map(self, work: Callable[[Any, Team], Any], items: Sequence[Any], n_at_once: int | None = None) -> list[Any]:
         """Call `work(item, team)` for each item. Runs that were started `n_at_once` must be advanced that way."""
