@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from stagewise import GBMRegressor
-from stagewise.boosting.tree_fitter import TreeFitter
+from stagewise.boosting.journal import Journal
 from stagewise.callbacks import Checkpoint
 from tests.spread_cases import CASES, assert_same_fit, fit_case, make_frame
 from tests.support import numeric_table
@@ -21,31 +21,32 @@ FRAME, TARGETS = make_frame(600)
 @pytest.fixture
 def grown(monkeypatch):
     """Lists the rounds that are grown, and interrupts the one whose number is its first item."""
-    rounds, fit = [None], TreeFitter.fit
+    rounds, note = [None], Journal.note
 
-    def counted(*arguments):
+    def counted(journal, run, index, round):
         if len(rounds) == rounds[0]:
-            rounds[0] = None
             raise KeyboardInterrupt
-        rounds.append(arguments[1])
-        return fit(*arguments)
+        rounds.append(index)
+        note(journal, run, index, round)
 
-    monkeypatch.setattr(TreeFitter, "fit", counted)
+    monkeypatch.setattr(Journal, "note", counted)
     return rounds
 
 
 def assert_resumes(fit, grown, path, last_share=0.5):
-    expected, n_rounds = fit([]), len(grown) - 1
+    grown[:] = [None]
+    fit([Checkpoint(path)])
+    n_rounds = len(grown) - 1
     grown[:] = [int(n_rounds * last_share) + 1]
     with pytest.raises(KeyboardInterrupt):
         fit([Checkpoint(path)])
-    assert path.exists()
-    assert_same_fit(expected, fit([Checkpoint(path)]))
-    assert len(grown) - 1 <= n_rounds  # none was grown twice
+    grown[0] = None
+    assert_same_fit(fit([]), fit([Checkpoint(path)]))
+    assert len(grown) - 1 == n_rounds  # none was grown twice
     assert not list(path.parent.iterdir())
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "huber"])  # whose scale comes from a small fit
+@pytest.mark.parametrize("name", CASES)
 def test_a_resumed_fit_gives_the_same_model(name, grown, tmp_path):
     assert_resumes(lambda callbacks: fit_case(name, FRAME, TARGETS, callbacks=callbacks), grown, tmp_path / "fit")
 
@@ -63,7 +64,6 @@ def test_linear_leaves_and_blocks_resume(grown, tmp_path):
         return ds.dataset(pa.Table.from_pandas(frame))
 
     for options in {"leaf": "linear"}, {"convert": as_dataset, "memory_budget": 9000, "dropout": 0.5}:
-        grown[:] = [None]
         assert_resumes(
             lambda callbacks, options=options: fit_case(
                 "squared error", FRAME, TARGETS, callbacks=callbacks, **options

@@ -28,7 +28,11 @@ ENDS = (0, 1, 700, 700, 950, 1440)  # the last partition has labels and a class 
 @pytest.fixture(scope="module")
 def cluster():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=3, processes=True, **options) as cluster, Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),  # which would even out such small partitions
+        LocalCluster(n_workers=3, processes=True, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -137,7 +141,7 @@ def test_predictions_and_explanations_are_lazy(client):
     model, X = fit_case("classes", FRAME, TARGETS), spread_over(client, LABELLED.set_axis(LABELLED.index * 2))
     labels, chances, found = model.predict(X), model.predict_proba(X), model.explain(X)
     assert all(map(dask.is_dask_collection, [labels, chances, found, found.values]))
-    labels, chances, whole = dask.compute(labels, chances, found)
+    labels, chances, whole = labels.compute(), chances.compute(), found.compute()
     assert_array_equal(labels, model.predict(FRAME))
     assert_array_equal(labels.index, FRAME.index * 2)
     assert_array_equal(chances, model.predict_proba(FRAME))

@@ -8,7 +8,7 @@ import dask
 import numpy as np
 from dask.base import DaskMethodsMixin
 
-from stagewise.cluster.parts import by_rows
+from stagewise.cluster.parts import by_rows, delayed_parts
 from stagewise.cluster.tasks import Sealed
 from stagewise.explain.explanation import Explanation
 from stagewise.explain.joining import join_explanations
@@ -22,7 +22,7 @@ def _no_rows(X: Any) -> Any:
 
 
 def _shared(method: Method) -> Any:
-    return dask.delayed(Sealed(method), name=None, pure=False, traverse=False)  # so each worker gets the model once
+    return dask.delayed(Sealed(method), pure=False, traverse=False)  # so each worker gets the model once
 
 
 def _call(partition: Any, method: Sealed) -> Any:
@@ -47,15 +47,11 @@ def lazy_answers(method: Method, X: Any, labels: Any = None) -> Any:
 
 
 def _lazy_array(method: Method, X: Any) -> Any:
-    import dask.array
-
     empty, shared, X = method(_no_rows(X)), _shared(method), by_rows(X)
-    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * X.npartitions
-    blocks = [
-        dask.array.from_delayed(dask.delayed(_call)(each, shared), (length, *empty.shape[1:]), meta=empty)
-        for each, length in zip(np.ravel(np.array(X.to_delayed(), object)), lengths, strict=True)
-    ]
-    return dask.array.concatenate(blocks)
+    if hasattr(X, "columns"):
+        return X.map_partitions(_call, shared, meta=empty, enforce_metadata=False)
+    axes = {"drop_axis": [1], "new_axis": list(range(1, empty.ndim))}
+    return X.map_blocks(_call, shared, chunks=(X.chunks[0], *empty.shape[1:]), meta=empty, **axes)
 
 
 def _attribute(explain: Method, name: str, partition: Any) -> Any:
@@ -69,7 +65,7 @@ class LazyExplanation(DaskMethodsMixin):
         self._explain, self._X, self._empty = explain, X, explain(_no_rows(X))
         self.terms, self.output_names = self._empty.terms, self._empty.output_names
         self.feature_names, shared = self._empty.feature_names, _shared(explain)
-        parts = [dask.delayed(_call)(each, shared) for each in np.ravel(np.array(by_rows(X).to_delayed(), object))]
+        parts = [dask.delayed(_call)(each, shared) for each in delayed_parts(X)]
         self._whole = dask.delayed(join_explanations)(parts)
 
     def __getattr__(self, name: str) -> Any:

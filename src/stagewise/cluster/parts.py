@@ -8,13 +8,13 @@ from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client, Future
+from distributed import Client, Future, wait
 
 from stagewise.boosting.block import Call
 from stagewise.boosting.sites import Site
 from stagewise.cluster.partitions import describe, open_partition, take_columns
 from stagewise.cluster.sites import host_blocks
-from stagewise.cluster.tasks import Sealed, cancelling, gather
+from stagewise.cluster.tasks import Sealed, explaining_losses, gather, releasing
 from stagewise.data.names import refuse_duplicates
 from stagewise.data.parts import Parts, Work
 
@@ -42,22 +42,29 @@ def by_rows(collection: Any) -> Any:
     return collection
 
 
+def delayed_parts(collection: Any) -> list[Any]:
+    parts = by_rows(collection).to_delayed()
+    return parts if isinstance(parts, list) else parts.ravel().tolist()
+
+
 @contextlib.contextmanager
 def computed(client: Client, collections: Sequence[Any]) -> Iterator[list[list[Future]]]:
     """The partitions of each. Those of one graph are computed together, so that they agree on an arbitrary order."""
-    with cancelling(client) as futures:
-        # The keys are our own, so that cancelling them takes nothing away from the user.
-        persisted = [
-            np.ravel(np.array(each.to_delayed(), object)) for each in client.persist(list(map(by_rows, collections)))
+    with releasing() as futures:
+        persisted = client.persist(list(map(by_rows, collections)))
+        # Futures of our own, so that releasing them takes nothing away from the user.
+        found = [
+            client.compute(list(map(dask.delayed(_itself, pure=False), delayed_parts(each)))) for each in persisted
         ]
-        found = [client.compute([dask.delayed(_itself, pure=False)(each) for each in own]) for own in persisted]
-        del persisted
         futures += [future for own in found for future in own]
+        with explaining_losses():
+            wait(futures)  # until the scheduler knows that they depend on `persisted`
+        del persisted
         yield found
 
 
 def apply_to_each(client: Client, work: Callable[[Any], Any], partitions: list[Future]) -> list[Any]:
-    with cancelling(client) as futures:
+    with releasing() as futures:
         futures += client.map(_apply, [Sealed(work)] * len(partitions), partitions, pure=False)
         return [each.content for each in gather(client, futures)]
 
@@ -88,7 +95,7 @@ class ClusterParts(Parts):
     def map(
         self, work: Work, arguments: Mapping[int, tuple[Any, ...]], columns: Sequence[int] | None = None
     ) -> Iterator[Any]:
-        with cancelling(self._client) as futures:
+        with releasing() as futures:
             shared = self._client.submit(_itself, Sealed(work), pure=False)  # which reaches each worker once
             futures.append(shared)
             for part, own in arguments.items():

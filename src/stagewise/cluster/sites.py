@@ -10,7 +10,7 @@ from distributed import Client, Future, LocalCluster, get_worker
 from stagewise.boosting.block import Block, Call
 from stagewise.boosting.sites import Site
 from stagewise.cluster.partitions import open_partition
-from stagewise.cluster.tasks import Sealed, cancelling, gather
+from stagewise.cluster.tasks import Sealed, gather
 from stagewise.data.parts import changed_between_readings
 from stagewise.runtime.team import Team, count_threads
 
@@ -129,7 +129,7 @@ def host_blocks(
         futures.append(client.submit(Host, given, *own, actor=True, pure=False, **place))
         return futures[-1]
 
-    with cancelling(client) as futures, _direct_if_local(client):
+    with _cancelling(client) as futures, _direct_if_local(client):
         sites = [
             _ActorSite(client, partial(start, own, Sealed((opening, n_jobs))), load)
             for own, opening, load in zip(partitions, openings, loads, strict=True)
@@ -137,6 +137,17 @@ def host_blocks(
         for finish in [site.load() for site in sites]:
             finish()
         yield list(sites)
+
+
+@contextlib.contextmanager
+def _cancelling(client: Client) -> Iterator[list[Future]]:
+    """Releasing would not do: the handle of an actor has a future of its own."""
+    futures: list[Future] = []
+    try:
+        yield futures
+    finally:
+        if client.status == "running":
+            client.cancel(futures)
 
 
 @contextlib.contextmanager

@@ -32,19 +32,20 @@ def current_client() -> Client:
 
 
 @contextlib.contextmanager
-def cancelling(client: Client) -> Iterator[list[Future]]:
+def releasing() -> Iterator[list[Future]]:
     """A list for our own futures, which end with the block: a traceback would keep them, and the workers' memory."""
     futures: list[Future] = []
     try:
         yield futures
     finally:
-        if client.status == "running":
-            client.cancel(futures)
+        for future in futures:
+            future.release()
 
 
-def gather(client: Client, futures: list[Future]) -> list[Any]:
+@contextlib.contextmanager
+def explaining_losses() -> Iterator[None]:
     try:
-        return client.gather(futures)
+        yield
     except CancelledError as error:
         raise RuntimeError(
             "Dask lost a part of the input and cannot compute it again, as when scattered data was on a worker that "
@@ -52,3 +53,8 @@ def gather(client: Client, futures: list[Future]) -> list[Any]:
         ) from None
     except KilledWorker as error:
         raise RuntimeError(f"Workers keep dying on this input; they may have too little memory. {error}") from None
+
+
+@explaining_losses()
+def gather(client: Client, futures: list[Future]) -> list[Any]:
+    return client.gather(futures)

@@ -1,5 +1,6 @@
 """Gradient boosting for times to an event, some of which are censored."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +58,9 @@ class GBMSurvival(PredictsNumbers, BaseGBM):
     def _finish(self, training: Rows) -> None:
         model, (_, y, weights, _) = self._model, training.labelled
         if isinstance(model.loss, Cox):
-            scores = model.scores(training.table, self.n_jobs, training.as_given() if model.learners else None)
+            scores = training.table.by_row(
+                partial(model.scores, X=training.as_given() if model.learners else None), self.n_jobs
+            )
             sets = model.loss.arrange(y, weights)
             self._extras = {"times": sets.times, "log_hazards": sets.log_baseline(scores[:, 0])}
         else:
