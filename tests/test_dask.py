@@ -38,7 +38,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    cluster.wait_for_workers(3, timeout=60)
+    cluster.wait_for_workers(2, timeout=60)  # the nanny starts a killed one again
     return cluster
 
 
@@ -86,6 +86,7 @@ def settles(is_done):
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
 def test_any_number_of_workers_gives_the_local_model(client, n_workers, block_counts):
+    client.wait_for_workers(n_workers, timeout=60)
     fitted = fit_case("classes", FRAME, TARGETS, lambda frame: spread_over(client, frame, n_workers))
     assert block_counts == [n_workers]
     assert_same_fit(fit_case("classes", FRAME, TARGETS), fitted)
@@ -138,7 +139,7 @@ def test_numbers_in_one_partition_and_text_in_another(client):
 
 
 def test_predictions_and_explanations_are_lazy(client):
-    model, X = fit_case("classes", FRAME, TARGETS), spread_over(client, LABELLED.set_axis(LABELLED.index * 2))
+    model, X = fit_case("classes", FRAME, TARGETS), dd.from_pandas(LABELLED.set_axis(LABELLED.index * 2), 4)
     labels, chances, found = model.predict(X), model.predict_proba(X), model.explain(X)
     assert all(map(dask.is_dask_collection, [labels, chances, found, found.values]))
     labels, chances, whole = labels.compute(), chances.compute(), found.compute()
