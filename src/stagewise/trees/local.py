@@ -257,7 +257,7 @@ def _make_scratch(
         raw=cells(int(layout.sweeps["n_raw_cells"].max())),
         partials=cells(most_large * layout.n_raw_cells),
         unkept=cells(2 * (most_cells + N_PAIRS)),
-        hands=zeros(longest_shard // 8, np.uint8),
+        sides=zeros(longest_shard // 32 + 1, np.int64),
         spare_rows=zeros(longest_shard, np.int32),
         spread=zeros(n_rows * bool(len(layout.list_starts)), np.uint8),
         goes_left=zeros(most_cells, np.uint8),

@@ -7,14 +7,14 @@ from numba import types
 from numba.core import cgutils
 
 from stagewise.runtime.hashing import HASH_RANGE, row_hash
-from stagewise.runtime.intrinsics import address_of, copy, count_ones, invoke, prefetch
+from stagewise.runtime.intrinsics import address_of, copy, count_ones, invoke, prefetch, splat
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lowering import I8, I32, I64, SpanType, primitive
+from stagewise.runtime.lowering import I8, I32, I64, SpanType, element_address, load, primitive
 from stagewise.runtime.memory import CACHE_LINE, Int32, Span, UInt8
 from stagewise.trees.shards import Scratch, Segment, Shards
 from stagewise.trees.state import Split
 
-_HAND = 8  # rows partitioned at a time
+_HAND, _DECK = 8, 32  # rows moved at a time, and rows whose sides are found at a time
 
 
 @kernel
@@ -65,23 +65,52 @@ def _emit_deal(builder: ir.IRBuilder, kinds: Any, rows: Any, sides: Any, left: A
         builder.store(dealt, builder.bitcast(builder.extract_value(target, 0), hand.as_pointer()), align=4)
 
 
+def _are_within(codes: Span[UInt8], rows: Span[Int32], first: int, stop: int) -> int:
+    """A bit for each of `_DECK` rows: whether its code is from `first` up to `stop`. They are compared as a vector."""
+    raise NotImplementedError("only kernels call this")
+
+
+@primitive(_are_within, SpanType, SpanType, types.Integer, types.Integer, result=lambda *kinds: types.int64(*kinds))
+def _emit_are_within(builder: ir.IRBuilder, kinds: Any, codes: Any, rows: Any, first: Any, stop: Any) -> ir.Value:
+    found = ir.VectorType(I8, _DECK)(ir.Undefined)
+    for lane in range(_DECK):
+        row = load(builder, element_address(builder, kinds[1], rows, I64(lane)), Int32)
+        found = builder.insert_element(found, builder.load(element_address(builder, kinds[0], codes, row)), I32(lane))
+    low, width = (splat(builder, builder.trunc(each, I8), _DECK) for each in (first, builder.sub(stop, first)))
+    bits = builder.icmp_unsigned("<", builder.sub(found, low), width)
+    return builder.zext(builder.bitcast(bits, ir.IntType(_DECK)), I64)
+
+
 @inline
-def _divide(rows: Span[Int32], codes: Span[int], scratch: Scratch) -> int:
-    """Move the left rows to the front and the right rows to `spare_rows`, in order and without branches."""
-    goes_left, spare, hands = scratch.goes_left, scratch.spare_rows, scratch.hands
-    n_left, n_dealt = 0, len(rows) & -_HAND
-    for hand in range(len(rows) >> 3):  # apart from dealing, whose stores would hold these loads back
-        sides = 0
-        for place in range(_HAND):
-            sides += goes_left[codes[rows[hand * _HAND + place]]] << place
-        hands[hand] = sides
-    for hand in range(len(rows) >> 3):
-        sides = hands[hand]
-        _deal(rows[hand * _HAND :], sides, rows[n_left:], spare[hand * _HAND - n_left :])
-        n_left += count_ones(sides)
-    for place in range(n_dealt, len(rows)):
-        row = rows[n_left] = spare[place - n_left] = rows[place]
-        n_left += goes_left[codes[row]]
+def _look_up_sides(rows: Span[Int32], codes: Span[int], scratch: Scratch, first_deck: int) -> None:
+    """Fill `scratch.sides` from this deck on, by `goes_left`."""
+    goes_left, sides, n_decks = scratch.goes_left, scratch.sides, len(rows) // _DECK
+    for deck in range(first_deck, n_decks):
+        bits = 0
+        for place in range(_DECK):
+            bits += goes_left[codes[rows[deck * _DECK + place]]] << place
+        sides[deck] = bits
+    bits = 0
+    for place in range(n_decks * _DECK, len(rows)):
+        bits += goes_left[codes[rows[place]]] << (place % _DECK)
+    sides[n_decks] = bits
+
+
+@inline
+def _divide(rows: Span[Int32], scratch: Scratch) -> int:
+    """Move the left rows to the front and the others behind them, in order and without branches."""
+    spare, sides, n_left, n_decks = scratch.spare_rows, scratch.sides, 0, len(rows) // _DECK
+    for deck in range(n_decks):
+        bits = sides[deck]
+        for hand in range(_DECK // _HAND):
+            place, own = deck * _DECK + hand * _HAND, (bits >> hand * _HAND) & ((1 << _HAND) - 1)
+            _deal(rows[place:], own, rows[n_left:], spare[place - n_left :])
+            n_left += count_ones(own)
+    bits = sides[n_decks]
+    for place in range(n_decks * _DECK, len(rows)):
+        rows[n_left] = spare[place - n_left] = rows[place]
+        n_left, bits = n_left + (bits & 1), bits >> 1
+    copy(spare[: len(rows) - n_left], rows[n_left:])
     return n_left
 
 
@@ -108,11 +137,17 @@ def split_segment(held: Shards, index: int, node: int, of_passengers: int, threa
     listed = held.listed_rows[column.start * column.is_listed : column.stop]
     for entry in range(len(listed)):
         scratch.spread[listed[entry]] = held.listed_codes[column.start + entry]
+    # Sides are found apart from dealing, whose stores would hold these loads back.
     if column.is_wide:
-        n_left = _divide(rows, held.wide[column.start :], scratch)
+        _look_up_sides(rows, held.wide[column.start :], scratch, 0)
     else:
-        n_left = _divide(rows, scratch.spread if column.is_listed else held.narrow[column.start :], scratch)
-    copy(scratch.spare_rows[: len(rows) - n_left], rows[n_left:])
+        codes, sides = scratch.spread if column.is_listed else held.narrow[column.start :], scratch.sides
+        n_compared = 0 if split.n_levels or column.usual_code else len(rows) // _DECK
+        first_code, stop_code = 1 - split.zero_left, split.cut + 1
+        for deck in range(n_compared):
+            sides[deck] = _are_within(codes, rows[deck * _DECK :], first_code, stop_code)
+        _look_up_sides(rows, codes, scratch, n_compared)
+    n_left = _divide(rows, scratch)
     for entry in range(len(listed)):
         scratch.spread[listed[entry]] = 0
     _mark(split, column.usual_code, goes_left, 0)

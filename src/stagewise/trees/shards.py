@@ -66,7 +66,7 @@ class Scratch(Struct, own_cache_line=True):
     partials: Span[Pair]  # by large node, then output: every sweep's cells for this thread's share of the rows
     unkept: Span[Pair]  # room for one feature's cells, twice over
     spare_rows: Span[Int32]
-    hands: Span[UInt8]  # a bit for each row of the segment being split
+    sides: Span[int]  # a bit for each row of the segment being split, 32 to a word
     spread: Span[UInt8]  # by row: one listed column; zero between uses
     goes_left: Span[UInt8]  # by code; zero between uses
 
