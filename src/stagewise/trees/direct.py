@@ -21,6 +21,7 @@ from stagewise.trees.state import Growth
 _MOST_ROWS_READ_ACROSS = 512  # their stripes stay in the L1 cache from feature to feature
 _ROWS_PER_CELL = 0.5  # measured: what a pass over a cell costs, in rows summed directly
 _ENTRIES_PER_COLUMN = 8  # what passing over a listed column costs, in entries looked up
+FEW_ROWS = 32  # with more, and every feature to search, adding whole words is quicker than closing ranks
 _MASK_BITS = 64
 ALL_DRAWN = 62  # as many redraws as take in every feature, so that the grower asks for no more
 
@@ -110,11 +111,13 @@ def allowed_for(growth: Growth, request: int) -> Span[UInt8]:
 
 @kernel
 def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> int:
-    """Answer a request for one word's features, from the gathered rows, and return 1."""
+    """Answer a request for one word's features, from the gathered rows. Return 0 if a sweep would be quicker."""
     growth, search, n_rows, allowed = held.growth, scratch.search, scratch.n_rows, allowed_for(held.growth, request)
     codes, node = as_bytes(scratch.words)[:n_rows], growth.requests[request].node
     if _is_settled(held, scratch, node):
         return 1
+    if not growth.choose_features and n_rows > FEW_ROWS:
+        return 0
     for place in range(sweep.first_feature, sweep.stop_feature):
         feature = held.features[place]
         if not allowed[feature.index]:

@@ -102,7 +102,7 @@ def lay_out(codes: Codes, n_training: int, team: Team) -> Layout:
     first_codes[is_narrow] = codes.narrow[:, :n_training].min(axis=1) > 0 if n_training else 0
     radices, costs = (n_cells - first_codes).tolist(), ((n_cells + _SCAN_OVERHEAD) * (1 + is_category)).tolist()
     # Undoing a bundle costs a pass over its cells at every node, which only enough rows repay.
-    lanes = bundle(radices, np.flatnonzero(is_narrow).tolist(), min(max(n_training // 64, 16), BYTE_CODES))
+    lanes = bundle(radices, np.flatnonzero(is_narrow).tolist(), min(max(n_training // 32, 16), BYTE_CODES))
     words = _deal_lanes(lanes, costs, min(team.size, STRIPE_WORDS) if n_training < _FEW_ROWS else 1)
     groups = words + [[[index]] for index in np.flatnonzero(codes.is_wide).tolist()]
     runs = [run for run in np.array_split(listed, team.size) if len(run)]

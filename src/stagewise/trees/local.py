@@ -58,8 +58,10 @@ class LocalShards:
         self._team, n_outputs = team, settings.n_outputs
         packs = settings.unit_hessians and codes.listed is None
         small_node_rows, min_rows_to_keep = _node_sizes(layout, settings, n_training, team, tuning)
-        search_word = (classes.search_word if settings.by_class else direct.search_word) if min_rows_to_keep else None
-        sweeps, lanes = _equip(layout, packs, search_word, draws=settings.max_features < 1)
+        draws = settings.max_features < 1
+        is_direct = min_rows_to_keep > 0 and (draws or 2 * settings.min_samples_leaf <= direct.FEW_ROWS)
+        search_word = classes.search_word if settings.by_class else direct.search_word if is_direct else None
+        sweeps, lanes = _equip(layout, packs, search_word, draws)
         self.grower = grower = Grower(
             settings,
             n_whole or n_training,
