@@ -72,11 +72,7 @@ def open_workshop(task: Task) -> Iterator[Workshop]:
         centre, targets = weighted_mean(task.y, task.weights), task.y[None]
     with ProgressBar(task.n_rounds, task.verbose) as bar, team_for(n_rows * len(task.schema), task.n_jobs) as team:
         codes = code_tables(task.schema, [task.table], task.max_bins, task.trees.min_level_rows(n_rows), team)
-        layout = lay_out(codes, n_rows, team)
-        is_free = task.tuning == Tuning() and n_rows <= MOST_GATHERED_CELLS  # to make every node a small one
-        if is_free and suits_classes(layout, task.trees):
-            task = replace(task, trees=replace(task.trees, by_class=True))
-        yield Workshop(task, team, bar, codes, layout, centre, targets - centre)
+        yield Workshop(task, team, bar, codes, lay_out(codes, n_rows, team), centre, targets - centre)
 
 
 class WeightedTrees:
@@ -84,11 +80,13 @@ class WeightedTrees:
 
     def __init__(self, shop: Workshop, team: Team, tuning: Tuning, *, finds_leaves: bool) -> None:
         self._targets, self._min_leaf_share, n_rows = shop.targets, shop.task.min_leaf_share, shop.codes.n_rows
-        self._classes = shop.task.y.astype(np.int32) if shop.task.trees.by_class else np.empty(0, np.int32)
+        is_free = shop.task.tuning == Tuning() and n_rows <= MOST_GATHERED_CELLS  # to make every node a small one
+        settings = replace(shop.task.trees, by_class=is_free and suits_classes(shop.layout, shop.task.trees, team.size))
+        self._classes = shop.task.y.astype(np.int32) if settings.by_class else np.empty(0, np.int32)
         self._members = [np.flatnonzero(self._classes == each) for each in range(len(shop.targets))]
         self._slopes = zeros((1 if len(self._classes) else len(shop.targets), n_rows, 2), np.float64)
         self.leaves = zeros(n_rows * finds_leaves, np.int32)  # of each row, in the last tree
-        self.shards = LocalShards(shop.codes, n_rows, shop.layout, shop.task.trees, team, tuning)
+        self.shards = LocalShards(shop.codes, n_rows, shop.layout, settings, team, tuning)
         self.shards.held.assign(slopes=self._slopes, classes=self._classes, leaves=self.leaves)
         if not finds_leaves:
             self.shards.held.finish_shard = 0

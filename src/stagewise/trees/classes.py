@@ -18,10 +18,11 @@ from stagewise.trees.sweep import gather_rows
 _SHARE_PER_CLASS = 0.2  # of the features drawn, up to which this is quicker than subtracting histograms
 
 
-def suits_classes(layout: Layout, settings: TreeSettings) -> bool:
-    """Whether every node can be searched in this way, and should be."""
+def suits_classes(layout: Layout, settings: TreeSettings, n_threads: int) -> bool:
+    """Whether every node can be searched in this way, and should be. Threads can then share out only features."""
     is_free = not settings.has_bounds and settings.interaction_cst is None
-    is_quicker = settings.n_outputs > 1 and settings.max_features <= _SHARE_PER_CLASS * settings.n_outputs
+    busy_share = min((len(layout.part_starts) - 1) / n_threads, 1.0)
+    is_quicker = settings.n_outputs > 1 and settings.max_features <= _SHARE_PER_CLASS * settings.n_outputs * busy_share
     return is_free and is_quicker and bool(layout.sweeps["n_lanes"].all())
 
 
