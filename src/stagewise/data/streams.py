@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,25 +14,35 @@ from stagewise.data.names import refuse_duplicates
 from stagewise.data.parts import SPOT_CHECKS, Chosen, Parts, Work, changed_between_readings
 
 Reader = Callable[[list[Any], int], Iterable[Any]]  # gives these columns as Arrow tables, of about so many rows
+_BUFFER_BYTES = 1 << 16
 _MOST_CELLS, _FEWEST_ROWS = 1 << 22, 16  # of a part
 
 
 def open_stream(X: Any) -> tuple[list[Any], Reader]:
     """Its names, and its reader."""
-    import pyarrow
+    if hasattr(X, "to_batches"):
+        return X.schema.names, partial(_read_dataset, X)
+    return (names := X.collect_schema().names()), partial(_read_lazy_frame, X, names)
 
-    if not hasattr(X, "to_batches"):
-        import polars
 
-        known = X.collect_schema().names()  # columns are chosen by position, since a name may read as a pattern
-        return known, lambda names, n_rows: (
-            frame.to_arrow()
-            for frame in X.select(polars.nth(list(map(known.index, names)))).collect_batches(chunk_size=n_rows)
-        )
-    options = {"batch_readahead": 0, "fragment_readahead": 0}  # which would fill the memory, if coding is slower
-    return X.schema.names, lambda names, n_rows: (
-        pyarrow.Table.from_batches([batch]) for batch in X.to_batches(columns=names, batch_size=n_rows, **options)
-    )
+def _read_dataset(dataset: Any, names: list[Any], n_rows: int) -> Iterator[Any]:
+    import pyarrow.dataset
+
+    # Reading ahead, and reading a row group whole, each take several times the memory of a part.
+    options: dict[str, Any] = {"batch_readahead": 0, "fragment_readahead": 0}
+    if isinstance(format := getattr(dataset, "format", None), pyarrow.dataset.ParquetFileFormat):
+        options["fragment_scan_options"] = scan = copy.copy(format.default_fragment_scan_options)
+        scan.pre_buffer, scan.use_buffered_stream, scan.buffer_size = False, True, _BUFFER_BYTES
+    for batch in dataset.to_batches(columns=names, batch_size=n_rows, **options):
+        yield pyarrow.Table.from_batches([batch])
+    pyarrow.default_memory_pool().release_unused()
+
+
+def _read_lazy_frame(frame: Any, known: list[Any], names: list[Any], n_rows: int) -> Iterator[Any]:
+    import polars
+
+    chosen = frame.select(polars.nth(list(map(known.index, names))))  # a name might be read as a pattern
+    return (part.to_arrow() for part in chosen.collect_batches(chunk_size=n_rows))
 
 
 def rows_in_a_part(n_columns: int, budget: int) -> int:

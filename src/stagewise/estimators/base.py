@@ -1,5 +1,6 @@
 """What the boosting estimators share: `fit`, and raw scores."""
 
+import contextlib
 import copy
 import warnings
 from collections.abc import Iterator
@@ -54,8 +55,9 @@ class BaseGBM(Training):
             return self
         # Only a finished fit is copied back, so a failed one leaves this estimator as it was.
         draft = copy.copy(self)
-        with opened(self, Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val)) as given:
-            schema, loss, training, validation = draft._read(*given, earlier)
+        given = Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val)
+        with contextlib.ExitStack() as stack:
+            schema, loss, training, validation = draft._read(*opened(self, *given, stack), earlier)
             tables = training.table, validation.table if validation else None
             draft._fingerprint = (
                 extend_fingerprint(self._fingerprint, *tables) if earlier else take_fingerprint(*tables)

@@ -45,7 +45,7 @@ class GBMClassifier(ClassifierMixin, PredictsMargins, BaseGBM):
             raise ValueError(f"y_val has the shape {parts[-1].y.shape}, but y has one class for each row.")
         kept = self.classes_ if self.warm_start and self.__sklearn_is_fitted__() else None
         self.classes_, parts = read_classes(parts, given_y, self.class_weight, kept)
-        return self._choose_loss(len(self.classes_)), parts
+        return self._choose_loss(len(self.classes_)), [part._replace(y=part.y.astype(np.int16)) for part in parts]
 
     def _read_labels(self, parts: list[Labelled]) -> tuple[Loss, list[Labelled]]:
         """Multi-label targets: a column of 0 and 1 for each label."""

@@ -4,7 +4,7 @@ The features stay where they are. Targets and weights are brought here, a few by
 """
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,20 +29,17 @@ class Given(NamedTuple):
     weights: Any
 
 
-@contextlib.contextmanager
-def opened(estimator: Any, training: Given, validation: Given) -> Iterator[tuple[Given, Given]]:
-    """With X as `Parts` if either table is lazy, and with targets and weights that are in memory."""
+def opened(estimator: Any, training: Given, validation: Given, stack: contextlib.ExitStack) -> tuple[Given, Given]:
+    """With X as `Parts` if either table is lazy, and with targets and weights in memory. `stack` releases the parts."""
     tables = training.X, validation.X
     if estimator.memory_budget is not None and not any(map(is_stream, tables)):
         raise ValueError("memory_budget would be ignored, because X is not a PyArrow dataset or a Polars lazy frame.")
     if not any(is_stream(X) or is_dask(X) for X in tables):
-        yield _split_frame(training, ""), _split_frame(validation, "_val")
-        return
+        return _split_frame(training, ""), _split_frame(validation, "_val")
     _refuse_unsupported(estimator)
-    with contextlib.ExitStack() as stack:
-        budget = int(estimator.memory_budget or USUAL_BUDGET)
-        training = _open(training, "", budget, stack)
-        yield training, validation if validation.X is None else _open(validation, "_val", budget, stack)
+    budget = int(estimator.memory_budget or USUAL_BUDGET)
+    training = _open(training, "", budget, stack)
+    return training, validation if validation.X is None else _open(validation, "_val", budget, stack)
 
 
 def _refuse_unsupported(estimator: Any) -> None:
