@@ -9,6 +9,7 @@ CELLS = {
     "start": "from sklearn.datasets import load_wine\nfrom stagewise import GBMClassifier, plot\n"
     "X, y = load_wine(return_X_y=True, as_frame=True)",
     "fit": "model = GBMClassifier(n_estimators=20).fit(X, y)\nmodel",
+    "bar": "GBMClassifier(n_estimators=20, verbose=True).fit(X, y);",
     "picture": "plot.importance(model);",
     "report": "model.report(X, y)",
 }
@@ -34,3 +35,8 @@ def test_a_model_a_picture_and_a_report_show_themselves(outputs):
     assert "20 rounds" in outputs["fit"][-1].data["text/html"]
     assert "image/png" in outputs["picture"][-1].data
     assert "<iframe" in outputs["report"][-1].data["text/html"]
+
+
+def test_the_progress_bar_needs_no_widgets(outputs):
+    [bar] = outputs["bar"]
+    assert "20/20" in bar.data["text/plain"]

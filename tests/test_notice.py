@@ -8,7 +8,7 @@ import numba
 import pytest
 from support import numeric_table
 
-from stagewise import ForestRegressor
+from stagewise import ForestRegressor, GBMRegressor
 from stagewise.runtime import cache, notice
 from stagewise.runtime.jit import kernel
 
@@ -67,7 +67,7 @@ def test_without_a_writable_folder_it_gives_the_remedy(said, monkeypatch):
     assert "NUMBA_CACHE_DIR" in said(add_one)
 
 
-@pytest.mark.parametrize("kind", [ForestRegressor])
+@pytest.mark.parametrize("kind", [ForestRegressor, GBMRegressor])
 @pytest.mark.parametrize(("verbose", "is_told"), [(False, False), (0, False), ("auto", True), (None, True)])
 def test_verbose_false_silences_it(kind, verbose, is_told, said):
     model = kind(n_estimators=1, verbose=verbose)

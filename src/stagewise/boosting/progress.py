@@ -1,29 +1,33 @@
 """A progress bar that appears once a fit turns out to be long."""
 
-import sys
 import time
 from typing import Any, Self
 
-_QUIET_SECONDS = 2.0
+from stagewise.runtime.notice import is_in_notebook, is_watched
+
+_QUIET_SECONDS, _SECONDS_BETWEEN_FRAMES = 2.0, 0.2
 
 
 class ProgressBar:
     """`verbose` True shows it at once, False never, and None after two seconds on a terminal or in a notebook."""
 
     def __init__(self, n_rounds: int, verbose: bool | None) -> None:
-        is_watched = "ipykernel" in sys.modules or _is_terminal(sys.stderr)
-        delay = 0.0 if verbose else _QUIET_SECONDS if verbose is None and is_watched else float("inf")
+        delay = 0.0 if verbose else _QUIET_SECONDS if verbose is None and is_watched() else float("inf")
         self._n_rounds: int | None = n_rounds
         self._due, self._stage = time.monotonic() + delay, ""
         self._is_transient = not verbose
         self._display: Any = None
         self._task: Any = None
+        self._cell: Any = None  # a notebook's output, which Rich could redraw only through ipywidgets
+        self._next_frame = 0.0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._display is not None:
+        if self._cell is not None:
+            self._cell.update({"text/plain": ""} if self._is_transient else self._display, raw=self._is_transient)
+        elif self._display is not None:
             self._display.stop()
 
     def begin(self, stage: str, n_rounds: int | None) -> None:
@@ -40,6 +44,9 @@ class ProgressBar:
             self._start()
         text = "  ".join(f"{name.replace('_', ' ')} {score:.5g}" for name, score in scores.items())
         self._display.update(self._task, completed=n_done, description=self._stage + text)
+        if self._cell is not None and time.monotonic() >= self._next_frame:
+            self._next_frame = time.monotonic() + _SECONDS_BETWEEN_FRAMES
+            self._cell.update(self._display)
 
     def _start(self) -> None:
         from rich import console, progress
@@ -54,11 +61,9 @@ class ProgressBar:
             redirect_stdout=False,
         )
         self._task = self._display.add_task("", total=self._n_rounds)
-        self._display.start()
+        if is_in_notebook():
+            from IPython.display import display
 
-
-def _is_terminal(stream: Any) -> bool:
-    try:
-        return stream.isatty()
-    except (AttributeError, ValueError):  # none, a logger's stand-in, or closed
-        return False
+            self._cell = display(self._display, display_id=True)
+        else:
+            self._display.start()

@@ -24,6 +24,7 @@ from stagewise.estimators.training import Training
 from stagewise.estimators.warm_start import Earlier, find_earlier
 from stagewise.losses import Loss
 from stagewise.model.blend import Member
+from stagewise.runtime import notice
 
 if TYPE_CHECKING:
     from stagewise.explain.trace import Trace
@@ -46,6 +47,7 @@ class BaseGBM(Training):
         `sample_weight` may name its columns.
         """
         check_parameters(self)
+        notice.respect(self.verbose)
         clock = Clock(self.time_limit)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val must be given together, and sample_weight_val only with them.")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +52,10 @@ class Model:
         from stagewise.model.file.stored_model import reduce_model  # which imports this module
 
         return reduce_model(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For skops, which ignores `__reduce__`. The cached predictor holds this process's addresses."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def trees(self) -> list[Tree]:

@@ -9,11 +9,15 @@ _UNCACHED = "Stagewise is compiling its code, and has nowhere to keep it. Set NU
 _is_due = True
 
 
+def is_in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(getattr(ipython, "get_ipython", lambda: None)(), "kernel")
+
+
 def is_watched() -> bool:
     """Whether standard error goes to a terminal or a notebook."""
-    ipython = sys.modules.get("IPython")
     with contextlib.suppress(AttributeError, ValueError):  # no stream, a logger's stand-in, or a closed one
-        return bool(ipython and hasattr(ipython.get_ipython(), "kernel")) or sys.stderr.isatty()
+        return is_in_notebook() or sys.stderr.isatty()
     return False
 
 
