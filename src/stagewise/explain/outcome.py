@@ -1,7 +1,7 @@
 """What pictures and reports ask of a fitted estimator, and its predictions beside the truth."""
 
 import re
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,12 +12,15 @@ from stagewise.losses.ranking import RankingLoss
 from stagewise.model.model import Model
 
 
-class Fitted(Protocol):
+class _Estimator(Protocol):
     """Any of the estimators, which lie in a higher layer."""
 
     def _fitted(self) -> Model: ...
     def _truth(self, X: Any, y: Any, sample_weight: Any = None) -> "Truth": ...
     def __getattr__(self, name: str) -> Any: ...
+
+
+Fitted: TypeAlias = _Estimator | Any  # or Pyright would refuse a user's estimator, which has no __getattr__
 
 
 class Truth(NamedTuple):
