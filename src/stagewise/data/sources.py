@@ -6,12 +6,14 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from stagewise.data.raw import RawColumn, from_array, from_objects
 from stagewise.data.table import is_cupy, with_table_dtype
+from stagewise.runtime.lazy import cached_property
 
 
 class Source(ABC):
@@ -81,13 +83,29 @@ class RecordSource(Source):
     is_unordered = True
 
     def __init__(self, records: Sequence[Mapping[Hashable, Any]]) -> None:
-        if not all(issubclass(each, Mapping) for each in set(map(type, records))):
+        self._types = set(map(type, records))
+        if not all(issubclass(each, Mapping) for each in self._types):
             raise TypeError("X mixes dicts with other rows. Give every row as a dict, or none.")
         self._records = records
-        self.names = list(dict.fromkeys(chain.from_iterable(records)))
+        self.names = list(records[0] if self._cells else dict.fromkeys(chain.from_iterable(records)))
         self.n_rows, self.n_columns = len(records), len(self.names)
 
+    @cached_property
+    def _cells(self) -> list[Any]:
+        """Row after row, if all are plain dicts with the same keys: one visit to each is far quicker."""
+        if self._types != {dict} or len(self._records[0]) < 2 or len(set(map(len, self._records))) > 1:
+            return []
+        cells: list[Any] = []
+        try:
+            for row in map(itemgetter(*self._records[0]), self._records):
+                cells += row
+        except KeyError:
+            return []
+        return cells
+
     def column(self, index: int) -> RawColumn:
+        if self._cells:
+            return from_objects(self._cells[index :: self.n_columns])
         name = self.names[index]
         values = [record[name] for record in self._records if name in record]
         if len(values) < self.n_rows:
