@@ -27,17 +27,12 @@ class Estimate(NamedTuple):
 
 def fit_and_listen(estimator: Any, rows: Rows) -> Estimate | None:
     """Fit it. The automatic recipe predicts rows that it holds out, which gives all the scores at no cost."""
-    own, heard = type(estimator), []
-
-    def listen(self: Any, model: Any, problem: Any, plan: Any, held_out: Any) -> Any:
-        heard.append((held_out, len(problem.targets.y)))
-        return own._calibrated(self, model, problem, plan, held_out)
-
-    estimator.__class__ = type(own.__name__, (own,), {"_calibrated": listen})
+    heard: list[Any] = []
+    estimator._on_held_out = lambda *told: heard.append(told)
     try:
         estimator.fit(*rows)
     finally:
-        estimator.__class__ = own
+        del estimator._on_held_out
     if heard and heard[0][1] == len(rows.y):  # else class weights of 0 have renumbered the rows
         held_out = heard[0][0]
         taken = rows.take(held_out.rows)

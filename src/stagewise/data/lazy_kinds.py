@@ -3,7 +3,11 @@
 import functools
 from typing import Any
 
-_STREAMS = {("pyarrow", "Dataset"), ("polars", "LazyFrame")}
+_STREAMS = {("pyarrow", "Dataset"), ("polars", "LazyFrame"), ("stagewise", "Batches")}
+
+
+class Batches:
+    """The base of a stream of our own. Like a PyArrow dataset, it has a `schema` and `to_batches`."""
 
 
 @functools.lru_cache(256)

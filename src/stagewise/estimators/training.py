@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from stagewise.boosting.clock import Clock
 from stagewise.boosting.folds import Split
 from stagewise.boosting.holder import Targets
-from stagewise.boosting.recipe.fit import Request, fit_automatically
+from stagewise.boosting.recipe.fit import HeldOut, Request, fit_automatically
 from stagewise.boosting.stopping import History
 from stagewise.boosting.training import Plan, Problem, Scorer, Watcher, train
 from stagewise.callbacks import Checkpoint, StopAtTarget
@@ -39,6 +39,7 @@ Tables = dict[str, Callable[[], Any]]  # the "training" and any "validation" row
 
 class Training(BoostingParameters, Calibrating, TableEstimator):
     _known_scores: tuple[Any, np.ndarray] | None = None  # while a scorer runs: its table's
+    _on_held_out: Callable[[HeldOut, int], None] | None = None  # gets the recipe's, and how many rows they are among
 
     def _has_classes(self, rows: Rows) -> bool:
         return is_classifier(self) and rows.labelled.y.ndim == 1
@@ -129,6 +130,8 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
         if problem.originals is not None:  # a copy would vouch for its original
             is_original = problem.originals[held_out.rows] == held_out.rows
             held_out = held_out._replace(rows=held_out.rows[is_original], scores=held_out.scores[is_original])
+        if self._on_held_out:
+            self._on_held_out(held_out, len(targets.y))
         self._take(self._calibrated(model, problem, plan, held_out), curves)
 
     def _add_estimators(self, problem: Problem, plan: Plan, tables: Tables) -> Problem:
