@@ -115,9 +115,9 @@ def compare_stores(n_turns: int) -> None:
         "adding two words": add_cells(WORD_LANES, STRIPE_WORDS, False),
         "adding one word": add_cells(WORD_LANES, STRIPE_WORDS, True),
     }
-    repeat = kernel(_repeat, _VERSION).call
+    repeat = kernel(_repeat, _VERSION)
     seconds = medians(
-        {name: partial(repeat, loop.address, scratch.address) for name, loop in loops.items()}, 9 * n_turns
+        {name: partial(repeat.call, loop.address, scratch.address) for name, loop in loops.items()}, 9 * n_turns
     )
     print_header("The histogram's inner loop", "ns a cell", "over a bare store")
     for name, each in seconds.items():

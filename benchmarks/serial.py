@@ -1,7 +1,8 @@
 """What limits a fit on many threads, measured on one: the work that is not shared out, and the waits.
 
 A team of 16 is built, but the caller does every thread's tasks in turn, and times each. So nothing here sees the
-cost of a wait, or of passing cache lines between cores; `python -m benchmarks threads` does.
+cost of a wait, or of passing cache lines between cores; `python -m benchmarks threads` does. The last column needs a
+quiet machine, since a task that loses the core looks long.
 """
 
 import argparse

@@ -21,7 +21,7 @@ from stagewise.trees.symmetric import advance_level
 _CELLS_PER_GATHERED_ROW, MOST_SMALL_ROWS = 4, 4096
 _MOST_LEVEL_BYTES = 1 << 32
 _MOST_PARTIAL_BYTES = 1 << 22  # of one thread, unless a single node needs more
-_MANY_THREADS = 4  # from here on, it pays to evaluate leaves ahead and wait less often
+_MANY_THREADS = 4  # from here on, leaves are evaluated ahead: up to a tenth more rows are summed, for half the waits
 _REACH = 0.5  # leaves further down the queue too often stay leaves
 _SHARD_ROWS = 1 << 16  # a shard's scores stay in the L2 cache while its leaves are visited
 
