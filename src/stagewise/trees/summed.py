@@ -5,7 +5,7 @@ the features in the table's order, whatever lanes a block has bundled them into.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -74,7 +74,9 @@ class Summer:
         self._shards, self._grower, self._team = shards, shards.grower, team
         self._widths = self._grower.settings.n_outputs * np.array([each.n_codes for each in bins])
         self._grower.growth.search_level = 1  # as under symmetric growth, no node is searched as it is summed
-        self._wire = _Wire(held=shards.held, cells=shards.held.pool)
+        self._pool = cast(np.ndarray, shards.held.pool).reshape(-1, 2)
+        self._changes = np.zeros(len(self._grower.requests) * self._widths.sum(), np.uint8)
+        self._wire = _Wire(held=shards.held, cells=self._pool, changes=self._changes)
 
     def plant(self, rounders: np.ndarray, round_features: np.ndarray) -> None:
         self._grower.rounders[:], self._grower.round_features[:] = rounders, round_features
@@ -82,18 +84,17 @@ class Summer:
         self._shards.plant()
 
     def sum(self, batch: Batch) -> Cells:
+        """The answer lies in the pool, and holds until the next batch."""
         grower, (forks, nodes), n_cells = self._grower, batch, len(batch.nodes) * self._widths.sum()
         forks.copy_to(grower)
         grower.nodes["is_partitioned"][forks.nodes], grower.nodes["slot"][nodes] = True, np.arange(len(nodes))
         grower.expanded[: len(forks.nodes)] = forks.nodes
         grower.requests["node"][: len(nodes)], grower.requests["sibling"] = nodes, NONE
         grower.growth.assign(n_expanded=len(forks.nodes), n_requests=len(nodes))
-        changes, values = np.empty(n_cells, np.uint8), np.empty((n_cells + 1, 2), np.int64)
-        self._wire.assign(n_nodes=len(nodes), changes=changes, values=values)
+        self._wire.n_nodes = len(nodes)
         self._team.wake()
         n_values = _sum_batch.call(self._wire.address)
-        self._wire.assign(changes=changes[:0].copy(), values=values[:0].copy())  # so that they go with the answer
-        return Cells(np.packbits(changes), values[:n_values])
+        return Cells(np.packbits(self._changes[:n_cells]), self._pool[:n_values])
 
 
 @kernel
@@ -101,7 +102,7 @@ def _sum_batch(wire: _Wire) -> int:
     held, n_values, last = wire.held, 0, Pair(0, 0)
     run_tasks(held.crew, held.partition_shard, pointer_of(held), len(held.shards) * held.growth.n_expanded)
     answer_requests(held)
-    is_wanted, values = wire.is_wanted, wire.values
+    is_wanted, values = wire.is_wanted, wire.cells
     for node in range(wire.n_nodes):
         cells, changes = wire.cells[node * len(is_wanted) :], wire.changes[node * len(is_wanted) :]
         for index in range(len(is_wanted)):
