@@ -63,6 +63,9 @@ nav:
       - family.md
   - Running:
       - threads-and-processes.md
+      - streaming.md
+      - dask.md
+      - checkpoints.md
       - gpu.md
       - limits.md
       - benchmarks.md

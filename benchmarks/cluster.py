@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--peers", nargs="*", default=["xgboost", "lightgbm", "lightgbm-quantized"])
+    parser.add_argument("--peers", nargs="*", default=["xgboost", "lightgbm"])  # quantized LightGBM fails on Dask
     given = parser.parse_args()
     (X, y), test = as_arrays(made_up_part(given.rows, 30, 0)), as_arrays(made_up_part(100_000, 30, 1))
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
