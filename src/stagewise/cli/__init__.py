@@ -10,12 +10,17 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many objects and no garba
 
 
 class _WithoutPandas:
-    """PyArrow imports pandas wherever it is installed, which takes a third of a second. Nothing here uses it."""
+    """PyArrow imports pandas wherever it is installed, which takes a third of a second. Only Dask needs it."""
 
     @staticmethod
     def find_spec(name: str, *_: Any) -> None:
         if name == "pandas":
             raise ModuleNotFoundError("The stagewise command does not load pandas.", name=name)
+
+
+def allow_pandas() -> None:
+    if _WithoutPandas in sys.meta_path:
+        sys.meta_path.remove(_WithoutPandas)
 
 
 def main() -> NoReturn:

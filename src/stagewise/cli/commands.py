@@ -14,6 +14,7 @@ from stagewise.cli.options import (
     ModelFile,
     Recipe,
     Report,
+    Scale,
     Threads,
     with_groups,
 )
@@ -66,16 +67,18 @@ def fit(
     report: Report = None,
     as_json: AsJson = False,
     recipe: Recipe,
+    scale: Scale,
     threads: Threads = None,
     choices: Choices,
 ) -> None:
     """Learn to predict a column, and save the model.
 
     Shows scores on held-out rows beside a baseline, the top columns, and how each column was read.
+    Parquet files that are too large for memory are streamed.
     """
     from stagewise.cli import fitting
 
-    fitting.fit(data, target, output, report, recipe, choices, threads, as_json)
+    fitting.fit(data, target, output, report, recipe, scale, choices, threads, as_json)
 
 
 @app.command()

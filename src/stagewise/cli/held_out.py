@@ -11,12 +11,13 @@ from sklearn.base import clone, is_classifier
 from stagewise.boosting.folds import Split, grouped_splits, later_split, shuffle, shuffled_splits
 from stagewise.cli.labelled import Rows, as_array
 from stagewise.cli.models import RANKING, REGRESSION, has_one_prediction, task_of
-from stagewise.cli.problems import counted
+from stagewise.cli.problems import DataProblem, counted
 from stagewise.report.jobs import measure
 from stagewise.report.scores import Score, fit_estimate
 
 _FOLDS, _FEWEST_HELD_OUT = 5, 2
 _MOST_ROWS_TO_REFIT = 50_000
+_MOST_ROWS_SAMPLED, _MOST_CELLS_SAMPLED = 200_000, 1 << 24
 
 
 class Estimate(NamedTuple):
@@ -25,28 +26,56 @@ class Estimate(NamedTuple):
     n_rows: int | None = None
 
 
-def fit_and_listen(estimator: Any, rows: Rows) -> Estimate | None:
+def fit(estimator: Any, rows: Rows, settings: dict[str, Any]) -> None:
+    """`settings` say how this one fit is run. Neither a second fit nor the model's file has them."""
+    usual = {name: getattr(estimator, name) for name in settings}
+    vars(estimator).update(settings)
+    try:
+        estimator.fit(rows.X.for_fit() if rows.is_unloaded else rows.X, rows.y, rows.weights)
+    except ValueError as error:
+        words = str(error).replace("give Checkpoint", "give --checkpoint").replace("memory_budget", "--memory-budget")
+        raise ValueError(words) from error
+    vars(estimator).update(usual)
+    estimator.params_ |= {name: value for name, value in usual.items() if name in estimator.params_}
+
+
+def fit_and_listen(estimator: Any, rows: Rows, settings: dict[str, Any]) -> Estimate | None:
     """Fit it. The automatic recipe predicts rows that it holds out, which gives all the scores at no cost."""
     heard: list[Any] = []
     estimator._on_held_out = lambda *told: heard.append(told)
-    try:
-        estimator.fit(*rows)
-    finally:
-        del estimator._on_held_out
+    fit(estimator, rows, settings)
+    del estimator._on_held_out
     if heard and heard[0][1] == len(rows.y):  # else class weights of 0 have renumbered the rows
         held_out = heard[0][0]
-        taken = rows.take(held_out.rows)
+        chosen = _sample(estimator, rows, _most_rows(rows), held_out.rows) if rows.is_unloaded else slice(None)
+        taken = rows.fetch(held_out.rows[chosen])
         stand_in = copy.copy(estimator)
-        stand_in._known_scores = taken.X, np.ascontiguousarray(held_out.scores, np.float64)
-        origin = f"{counted(len(taken.y), 'row')} that the fit held out (they also guided it, so expect a little less)"
-        return Estimate(measure(stand_in, *taken), origin, len(taken.y))
+        stand_in._known_scores = taken.X, np.ascontiguousarray(held_out.scores[chosen], np.float64)
+        origin = "that the fit held out (they also guided it, so expect a little less)"
+        return Estimate(measure(stand_in, *taken), f"{some_of(taken, len(held_out.rows))} {origin}", len(taken.y))
     if not has_one_prediction(task_of(estimator), estimator._fitted().loss):
         return None
-    was_scored = getattr(estimator, "oob_score_", getattr(estimator, "validation_score_", None)) is not None
-    estimate = fit_estimate(estimator, estimator._truth(*rows), rows.X) if was_scored else None
+    if getattr(estimator, "oob_score_", getattr(estimator, "validation_score_", None)) is None:
+        return None
+    taken = at_hand(estimator, rows)
+    estimate = fit_estimate(estimator, estimator._truth(*taken), taken.X)
     if estimate and not estimate.is_doubted:
-        return Estimate([estimate], "the rows that the fit held out")
+        remark = f" (the baseline is from {some_of(taken, len(rows.y))})" * (len(taken.y) < len(rows.y))
+        return Estimate([estimate], "the rows that the fit held out" + remark)
     return None
+
+
+def at_hand(estimator: Any, rows: Rows) -> Rows:
+    """All that are in memory; or a sample of those that are not."""
+    return rows.fetch(_sample(estimator, rows, _most_rows(rows))) if rows.is_unloaded else rows
+
+
+def some_of(taken: Rows, n_rows: int) -> str:
+    return f"a sample of {len(taken.y):,} of the " * (len(taken.y) < n_rows) + counted(n_rows, "row")
+
+
+def _most_rows(rows: Rows) -> int:
+    return min(_MOST_ROWS_SAMPLED, _MOST_CELLS_SAMPLED // rows.X.num_columns)
 
 
 def split_off_a_fifth(estimator: Any, rows: Rows) -> Split:
@@ -58,6 +87,13 @@ def split_off_a_fifth(estimator: Any, rows: Rows) -> Split:
         return next(grouped_splits(groups, _FOLDS, _seed(estimator)))
     classes = np.unique(rows.y, return_inverse=True)[1] if is_classifier(estimator) else None
     return next(shuffled_splits(len(rows.y), _FOLDS, _seed(estimator), classes))
+
+
+def hold_out(estimator: Any, rows: Rows) -> tuple[Rows, Rows]:
+    split = split_off_a_fifth(estimator, rows)
+    if not len(split.held_out):
+        raise DataProblem("--holdout: there are too few rows to hold any out.")
+    return rows.take(split.fitted), rows.take(split.held_out)
 
 
 def _as_numbers(table: pa.Table, name: str | None) -> np.ndarray | None:
@@ -74,25 +110,27 @@ def of_known_classes(model: Any, rows: Rows) -> Rows:
     return rows.take(np.flatnonzero(np.isin(rows.y, model.classes_))) if is_classifier(model) else rows
 
 
-def _sample(estimator: Any, rows: Rows) -> np.ndarray:
-    """A ranker's queries stay whole."""
+def _sample(estimator: Any, rows: Rows, most: int, among: np.ndarray | None = None) -> np.ndarray:
+    """About `most` places in the rows, or in those `among` them. A ranker's queries stay whole."""
+    if (n_rows := len(rows.y if among is None else among)) <= most:
+        return np.arange(n_rows)
     if task_of(estimator) != RANKING:
-        return np.sort(shuffle(len(rows.y), _seed(estimator))[:_MOST_ROWS_TO_REFIT])
-    queries = np.unique(as_array(rows.X[estimator.group_column]), return_inverse=True)[1]
+        return np.sort(shuffle(n_rows, _seed(estimator))[:most])
+    groups = as_array(rows.X[estimator.group_column])
+    queries = np.unique(groups if among is None else groups[among], return_inverse=True)[1]
     n_queries = int(queries.max()) + 1
-    n_taken = max(n_queries * _MOST_ROWS_TO_REFIT // len(rows.y), _FOLDS)
-    return np.flatnonzero(shuffle(n_queries, _seed(estimator))[queries] < n_taken)
+    return np.flatnonzero(shuffle(n_queries, _seed(estimator))[queries] < max(n_queries * most // n_rows, _FOLDS))
 
 
 def fit_again(estimator: Any, rows: Rows, seconds_spent: float) -> Estimate:
     """For a model that has learned from every row: the scores of a second one like it, which has not."""
     twin, limit = clone(estimator), getattr(estimator, "time_limit", None)
-    if is_sampled := len(rows.y) > _MOST_ROWS_TO_REFIT:
-        rows = rows.take(_sample(estimator, rows))
     if limit is not None:
         if seconds_spent > limit / 2:
             return Estimate([], "the time limit left no room to fit again without some rows")
         twin.time_limit = limit - seconds_spent
+    if (is_sampled := len(rows.y) > _MOST_ROWS_TO_REFIT) or rows.is_unloaded:
+        rows = rows.fetch(_sample(estimator, rows, _MOST_ROWS_TO_REFIT))
     split = split_off_a_fifth(estimator, rows)
     if len(split.held_out) < _FEWEST_HELD_OUT:
         return Estimate([], "there are too few rows to hold any out")
@@ -109,5 +147,7 @@ def fit_again(estimator: Any, rows: Rows, seconds_spent: float) -> Estimate:
 def learn_intervals(model: Any, rows: Rows) -> None:
     """Only the automatic recipe learns them by itself. No prediction changes."""
     if task_of(model) == REGRESSION and hasattr(model, "calibrate") and model._fitted().calibration is None:
+        if len(rows.y) > _most_rows(rows):  # the sample that a streamed fit has, so that the models are the same
+            rows = rows.take(_sample(model, rows, _most_rows(rows)))
         with suppress(ValueError):  # too few rows, or several outputs; `predict --interval` then says so
             model.calibrate(rows.X, rows.y)

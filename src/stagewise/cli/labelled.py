@@ -1,6 +1,6 @@
 """Rows with their targets and weights; and reading such rows for a model that is fitted already."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from stagewise.cli.reading.data import Data
 from stagewise.cli.reading.following import Expected, Follower
 from stagewise.cli.reading.kinds import BOOLEAN, CATEGORY, NUMBER
 from stagewise.cli.reading.learning import joined
+from stagewise.cli.reading.unloaded import Unloaded
 
 _FEWEST_SUMMED, _ROUNDING = 8, 1e-3
 
@@ -23,6 +24,15 @@ class Rows(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Rows":
         return Rows(self.X.take(rows), self.y[rows], None if self.weights is None else self.weights[rows])
+
+    def fetch(self, rows: np.ndarray) -> "Rows":
+        """Like `take`, but into memory wherever X lies."""
+        X = self.X.fetch(rows) if self.is_unloaded else self.X.take(rows)
+        return Rows(X, self.y[rows], None if self.weights is None else self.weights[rows])
+
+    @property
+    def is_unloaded(self) -> bool:
+        return isinstance(self.X, Unloaded)
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -86,13 +96,28 @@ def refuse_rows(is_bad: np.ndarray, name: str, rule: str, place: Callable[[int],
         raise DataProblem(f"{place(int(is_bad.argmax()))}, column {name!r}: {rule}.{others}")
 
 
-def read_labelled(model: Any, data: Data, target: str, weight: str | None, event: str = "") -> Rows:
+class _Followed(Unloaded):
+    def __init__(self, model: Any, data: Data, is_kept: np.ndarray) -> None:
+        follower = Follower(model, data)
+        super().__init__(follower.as_input(follower.no_rows()).schema, is_kept)
+        self._model, self._data = model, data
+
+    def _tables(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        follower, start = Follower(self._model, self._data), 0
+        for batch in follower.batches():
+            table = follower.as_input(batch.columns).select(names)
+            yield table.filter(self._is_kept[start : start + len(table)])
+            start += len(table)
+
+
+def read_labelled(model: Any, data: Data, target: str, weight: str | None, event: str = "", loads: bool = True) -> Rows:
+    """Unless it `loads`, the model's columns stay in the files."""
     classes = getattr(model, "classes_", np.empty(0))
     has_words = classes.dtype.kind not in "biuf"
     extras = [Expected(target, CATEGORY, list(map(str, classes))) if has_words else Expected(target, NUMBER)]
     extras += [Expected(event, BOOLEAN)] * bool(event)
     follower = Follower(model, data, extras + [Expected(weight, NUMBER)] * bool(weight))
-    if not (batches := list(follower.batches(whole=True))):
+    if not (batches := [each if loads else each._replace(columns=[]) for each in follower.batches(whole=loads)]):
         raise DataProblem(f"{data.name} has a header, but no rows.")
     starts = np.cumsum([0, *(len(batch.extras[0]) for batch in batches)])
 
@@ -112,4 +137,5 @@ def read_labelled(model: Any, data: Data, target: str, weight: str | None, event
         is_new[is_kept] = ~np.isin(y, classes.astype(str) if has_words else classes)
         refuse_rows(is_new, target, f"the model knows only the classes {listed(classes)}", place)
     columns = [joined(parts).filter(is_kept) for parts in zip(*(batch.columns for batch in batches), strict=True)]
-    return Rows(follower.as_input(columns), y, weights[0].filter(is_kept).to_numpy() if weights else None)
+    X = follower.as_input(columns) if loads else _Followed(model, data, is_kept)
+    return Rows(X, y, weights[0].filter(is_kept).to_numpy() if weights else None)

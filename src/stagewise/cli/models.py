@@ -51,10 +51,10 @@ def check_report(path: str | None) -> None:
         raise UsageProblem(f"--report writes an HTML page, so its name must end in .html, unlike {path!r}.")
 
 
-def write_report(model: Any, rows: Any, target: str, path: str) -> None:
+def write_report(model: Any, rows: Any, target: str, path: str, remark: str = "") -> None:
     say("Writing the report.")
     with failing_to_write(path), refusals_as(DataProblem, "The report cannot be made"):
-        model.report(rows.X, rows.y, path, sample_weight=rows.weights, title=f"Report on a model of {target}")
+        model.report(rows.X, rows.y, path, sample_weight=rows.weights, title=f"Report on a model of {target}{remark}")
 
 
 def export(path: str, output: str, as_json: bool) -> None:

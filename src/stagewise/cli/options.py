@@ -10,7 +10,10 @@ import typer
 
 from stagewise.cli.reading.choices import declared
 
-_DATA = "CSV, TSV, Parquet, JSON Lines or xlsx, perhaps gzipped; several files or a pattern; - for standard input."
+_DATA = (
+    "CSV, TSV, Parquet, JSON Lines or xlsx, perhaps gzipped; several files, a pattern, or a folder of Parquet files; "
+    "- for standard input."
+)
 DataFiles = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA, show_default=False)]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that fit wrote.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -45,6 +48,23 @@ class Recipe:
     set: list[str] | None = declared(None, "Any of `stagewise parameters`. Repeatable.", "NAME=VALUE", "--param", "-p")
     test: str | None = declared(None, "Score on the rows of this file, which are not learned from.", "DATA")
     holdout: bool = declared(False, "Score on a fifth of the rows, which the saved model does not learn from.")
+
+
+@dataclass
+class Scale:
+    """For large fits. None of these changes the model."""
+
+    memory_budget: str | None = declared(
+        None,
+        "Stream Parquet files, with this much of their codes in memory, such as 500MB. Large ones always are.",
+        "SIZE",
+    )
+    scheduler: str | None = declared(
+        None, "Train on this Dask cluster, whose workers read the Parquet files.", "ADDRESS"
+    )
+    checkpoint: str | None = declared(
+        None, "Keep progress here, so that the same command resumes a killed fit.", "FILE"
+    )
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

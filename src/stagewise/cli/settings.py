@@ -61,6 +61,14 @@ def implied_task(recipe: Recipe, given: dict[str, Any]) -> tuple[str, str] | Non
     return (REGRESSION, "since there is an exposure") if "exposure_column" in given else None
 
 
+def needs_memory(recipe: Recipe, given: dict[str, Any]) -> str:
+    """The option that rules out a stream and a cluster, if one does."""
+    if recipe.method != "gbm":
+        return f"--method {recipe.method}"
+    barred = {"leaf": "linear", "device": "cuda"}
+    return next((f"{name}={value}" for name, value in barred.items() if _parse(name, given.get(name)) == value), "")
+
+
 def _classes(method: str) -> dict[str, Any]:
     names = {task: _PREFIXES[method] + suffix for task, suffix in _SUFFIXES.items()}
     return {task: getattr(stagewise, name) for task, name in names.items() if hasattr(stagewise, name)}

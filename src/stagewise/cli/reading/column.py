@@ -1,9 +1,10 @@
 """One column of one file, read a batch at a time as a given kind. What one batch settles holds for the rest."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,8 @@ def as_texts(cells: Any, name: str, source: Source) -> Any:
 class Column:
     """`earlier` is how the column was written at `fit`, or None during it."""
 
+    _is_settled = _was_parsed = False
+
     def __init__(self, data: Data, source: Source, position: int, kind: str, earlier: Habit | None) -> None:
         self.source, self.position, self.name, self.kind = source, position, source.names[position], kind
         self.habit, self.gap_words = Habit(kind, source.delimiter), set[str]()
@@ -47,7 +50,7 @@ class Column:
             values = self._take_declared(cells)
         else:
             texts = as_texts(cells, self.name, self.source)
-            values = self._read_quickly(texts)
+            values = None if self._is_settled and self._was_parsed else self._read_quickly(texts)
             values = self._read_distinct(texts) if values is None else values
         self._n_rows += len(cells)
         return values
@@ -56,6 +59,15 @@ class Column:
         """Tell what was counted along the way."""
         if self._n_strays:
             self._note(f"read {counted(self._n_strays, 'value')} as missing, such as {shown(self._first_stray)}.")
+
+    def settled(self) -> Self:
+        """Once the whole column is read: a copy that gives any of its rows the same values, in any process."""
+        twin = copy.copy(self)
+        for name in ("_data", "_codes", "_texts"):
+            vars(twin).pop(name, None)
+        twin._is_settled, twin.source = True, Source()
+        twin.source.name, twin.source.names = self.source.name, []
+        return twin
 
     def _take_declared(self, cells: Any) -> Any:
         return cells.cast(ARROW_TYPES[self.kind], safe=False)
@@ -75,8 +87,8 @@ class Column:
         coded = texts.combine_chunks().dictionary_encode()
         self._codes, self._texts = coded.indices, list(map(tidy, coded.dictionary.to_pylist()))
         distinct = list(dict.fromkeys(self._texts))
-        gaps = self._find_gaps(distinct)
-        self.gap_words |= gaps - {""}
+        gaps = self.gap_words | {""} if self._is_settled else self._find_gaps(distinct)
+        self.gap_words, self._was_parsed = self.gap_words | (gaps - {""}), True
         present = [text for text in distinct if text not in gaps]
         values = dict(zip(present, self._parse(present), strict=True))
         if strays := [text for text, value in values.items() if value is None]:
@@ -103,7 +115,8 @@ class Column:
         return DataProblem(f"{self.source.name}, {self._place(text)}, column {self.name!r}: {shown(text)} {complaint}")
 
     def _note(self, text: str) -> None:
-        self._data.desk.note(f"{self._subject}: {text}")
+        if not self._is_settled:
+            self._data.desk.note(f"{self._subject}: {text}")
 
     def _why_stray(self, text: str) -> str:
         like = "like the rest of the column" if self._earlier is None else "as the model expects"

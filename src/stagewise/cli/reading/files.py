@@ -14,12 +14,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from stagewise.cli.problems import DataProblem, UsageProblem
+from stagewise.cli.problems import DataProblem, UsageProblem, listed, say
 from stagewise.cli.reading.names import suggest
 from stagewise.cli.reading.source import Desk
 
 STANDARD_INPUT = "-"
 MODEL_START = b"\x89SGW"
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _CHUNK = 1 << 20
 _PACKED: dict[bytes, Callable[[Path], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -30,18 +31,35 @@ _NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_
 
 
 def expand(arguments: Sequence[str]) -> list[str]:
-    """A name that exists is taken as it is, and any other as a pattern."""
+    """A name that exists is taken as it is, and any other as a pattern. A folder stands for its Parquet files."""
     if arguments.count(STANDARD_INPUT) > 1:
         raise UsageProblem("Standard input can be read only once.")
     paths = []
     for argument in arguments:
-        if argument == STANDARD_INPUT or os.path.exists(argument):
+        if argument != STANDARD_INPUT and os.path.isdir(argument):
+            paths += _parquet_files(argument) or [argument]
+        elif argument == STANDARD_INPUT or os.path.exists(argument):
             paths.append(argument)
         elif found := sorted(filter(os.path.isfile, glob.glob(os.path.expanduser(argument), recursive=True))):
             paths += found
         else:
             raise DataProblem(describe_absence(argument))
     return paths
+
+
+def _parquet_files(folder: str) -> list[str]:
+    """Writers start the names of their drafts and logs with an underscore or a dot."""
+    found = [
+        name
+        for name in sorted(glob.glob("**", root_dir=folder, recursive=True))
+        if name.lower().endswith(_PARQUET_SUFFIXES) and os.path.isfile(os.path.join(folder, name))
+    ]
+    if os.path.isdir(os.path.join(folder, "_delta_log")):
+        raise DataProblem(f"{folder} is a Delta table, whose files may hold deleted rows. Export it as Parquet.")
+    found = [name for name in found if not any(part.startswith("_") for part in Path(name).parts)]
+    if keys := {part.partition("=")[0] for name in found for part in Path(name).parts[:-1] if "=" in part}:
+        say(f"Note: {folder}: the values of {listed(sorted(keys))} in its folders' names are not read as columns.")
+    return [os.path.join(folder, name) for name in found]
 
 
 def describe_absence(path: str) -> str:
@@ -60,7 +78,8 @@ def as_plain_file(path: str, name: str, desk: Desk) -> Path:
             raise UsageProblem("Nothing is piped to standard input. Name a file.")
         plain = _copy(sys.stdin.buffer, desk)
     elif os.path.isdir(path):
-        raise DataProblem(f"{name} is a folder. Name a file, or a pattern such as '{os.path.join(path, '*.csv')}'.")
+        pattern = os.path.join(path, "*.csv")
+        raise DataProblem(f"{name} is a folder without .parquet files. Name a file, or a pattern such as '{pattern}'.")
     elif os.path.isfile(path):
         plain = Path(path)
     else:

@@ -1,7 +1,7 @@
 """Reading whole files without a model, so that each column's kind has to be worked out."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -63,6 +63,7 @@ class Learned:
     values: Any
     habit: Habit
     gap_words: Collection[str]
+    readers: dict[int, Column] = field(default_factory=dict)  # settled, by the number of their file
 
 
 class Cells:
@@ -72,6 +73,7 @@ class Cells:
         self._data, self._forgiven = data, forgiven_kinds(data)
         self._parts: dict[str, list[tuple[Source, int, Any]]] = {name: [] for name in names}
         self.n_rows, self._starts = 0, []
+        self._numbers = {source: number for number, source in enumerate(data.sources)}
         for source in data.sources:
             positions = [_require(source, name, data.sources[0]) for name in names]
             measures = [at for name, at in zip(names, positions, strict=True) if name not in as_text]
@@ -128,10 +130,11 @@ class Cells:
         habit.n_gaps = pc.sum(values.is_null(nan_is_null=True)).as_py()
         if kind == NUMBER:
             habit.measure(values)
-        return Learned(name, values, habit, sorted(set().union(*(each.gap_words for each in columns))))
+        readers = {self._numbers[each.source]: each.settled() for each in columns}
+        return Learned(name, values, habit, sorted(set().union(*(each.gap_words for each in columns))), readers)
 
     def release(self, name: str) -> None:
-        del self._parts[name]
+        self._parts.pop(name, None)
 
 
 def _require(source: Source, name: str, first: Source) -> int:

@@ -35,9 +35,10 @@ class BooleanColumn(Column):
 class NumberColumn(TwoWayColumn):
     _conventions, _both = (POINT, COMMA), staticmethod(both_values)
     _bare_shift: int | None = None  # the power of ten for numbers that have lost their percent sign
+    _has_percent = False
 
     def read(self, cells: Any) -> Any:
-        self._has_percent = False
+        self._has_percent &= self._is_settled
         values = super().read(cells)
         if self._earlier and self._earlier.unit == "%" and not self._has_percent and self._settle_bare(values):
             shift = self._bare_shift
@@ -50,6 +51,8 @@ class NumberColumn(TwoWayColumn):
             return cells.cast(pa.string()).cast(pa.float64())
         if pa.types.is_integer(cells.type) and is_beyond_floats(cells):
             return cells
+        if cells.type == pa.float32() and not self._earlier:  # `fit` takes them as they are, in half the memory
+            return cells
         return super()._take_declared(cells)
 
     def _read_quickly(self, texts: Any) -> Any:
@@ -59,7 +62,7 @@ class NumberColumn(TwoWayColumn):
         for has_gaps in (False, True):
             if has_gaps:
                 is_gap = pc.is_in(texts, pa.array(_COMMON_GAPS))
-                self.gap_words |= set(texts.filter(is_gap).unique().to_pylist()) - {""}
+                self.gap_words = self.gap_words | (set(texts.filter(is_gap).unique().to_pylist()) - {""})
                 texts = pc.if_else(is_gap, None, texts)
             for mark in given or self._conventions:
                 if (values := cast_plain(texts, mark)) is None:
@@ -80,7 +83,7 @@ class NumberColumn(TwoWayColumn):
             self._settle_unit(units.most_common(1)[0][0])
         mark = self.habit.decimal = self._choices.decimal or self.habit.decimal or self._settle_mark(texts, numerals)
         self._has_percent, takes_truths = (
-            "%" in units,
+            self._has_percent or "%" in units,
             self._earlier and (self._earlier.is_flag or not self._earlier.kind),
         )
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
@@ -17,7 +18,7 @@ class _Queried(Source):
     _format: str
 
     def __init__(self, path: Path, name: str, desk: Desk) -> None:
-        self.name, self._desk, self._path = name, desk, desk.path_literal(path)
+        self.name, self.file, self._desk, self._path = name, path, desk, desk.path_literal(path)
         with self._explaining():
             self.names = self._read_names()
 
@@ -51,6 +52,20 @@ class Parquet(_Queried):
 
     def _select(self, columns: Sequence[int]) -> str:
         return f"SELECT {', '.join(f'#{at + 1} AS c{at}' for at in columns)} FROM {self._table}"
+
+    @cached_property
+    def n_rows(self) -> int:
+        with self._explaining():
+            return self._desk.query(f"SELECT count(*) FROM {self._table}").fetchall()[0][0]
+
+    def batches_of(self, rows: range, columns: Sequence[int]) -> Iterator[pa.Table]:
+        query = self._select(columns)
+        if self.header.matches("file_row_number"):  # which hides DuckDB's, by which it would skip row groups
+            query += f" LIMIT {len(rows)} OFFSET {rows.start}"
+        elif len(rows) < self.n_rows:
+            query += f" WHERE file_row_number >= {rows.start} AND file_row_number < {rows.stop}"
+        with self._explaining():
+            yield from fetch(self._desk.query(query), rows_at_once(len(columns)))
 
 
 class JsonLines(_Queried):

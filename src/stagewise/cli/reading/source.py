@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -24,8 +24,8 @@ _PLAIN_PATH = re.compile(r"[\w/ .:()+-]+", re.ASCII)
 class Desk:
     """The user's choices, a scratch folder, a database, and the notes that have been given."""
 
-    def __init__(self, choices: Choices, n_threads: int | None = None) -> None:
-        self.choices, self._n_threads, self._said = choices, n_threads, set[str]()
+    def __init__(self, choices: Choices, n_threads: int | None = None, tell: Callable[[str], None] = say) -> None:
+        self.choices, self.n_threads, self._tell, self._said = choices, n_threads, tell, set[str]()
 
     def __enter__(self) -> Self:
         self._scratch = tempfile.TemporaryDirectory(prefix="stagewise-", ignore_cleanup_errors=True)
@@ -42,7 +42,7 @@ class Desk:
         """Once, though a file may be read twice."""
         if text not in self._said:
             self._said.add(text)
-            say(f"Note: {text}")
+            self._tell(f"Note: {text}")
 
     def new_path(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch.name), "table")
@@ -50,7 +50,8 @@ class Desk:
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
         settings: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        settings |= {"temp_directory": self._scratch.name} | ({"threads": self._n_threads} if self._n_threads else {})
+        settings |= {"temp_directory": self._scratch.name} | ({"threads": self.n_threads} if self.n_threads else {})
+        settings |= {"enable_external_file_cache": False}  # which would keep in memory the files that are streamed
         return duckdb.connect(config=settings)
 
     def query(self, sql: str) -> duckdb.DuckDBPyRelation:
