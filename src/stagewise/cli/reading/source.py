@@ -58,6 +58,7 @@ class Desk:
         """On a cursor of its own, since one query may run while another is half read."""
         cursor = self._database.cursor()
         cursor.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '16MB'")
+        cursor.execute("SET disable_parquet_prefetching = true")  # which holds whole row groups, and is no faster
         return cursor.sql(sql)
 
     def path_literal(self, path: Path) -> str:
