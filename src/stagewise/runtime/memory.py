@@ -11,6 +11,7 @@ With `NUMBA_BOUNDSCHECK=1`, an index outside its span stops the process.
 import ctypes
 import functools
 import math
+import struct
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar, get_args, get_origin, overload
 
 import numpy as np
@@ -23,6 +24,7 @@ Int32 = Annotated[int, np.int32]
 CACHE_LINE = 64
 
 Element = TypeVar("Element")
+_write_word, _write_span = struct.Struct("q").pack_into, struct.Struct("2q").pack_into
 
 
 class Span(Generic[Element]):
@@ -59,13 +61,12 @@ class Struct:
 
     dtype: ClassVar[np.dtype]
     kinds: ClassVar[dict[str, Any]]
-    _pointers: ClassVar[dict[str, Any]]  # the element of each span, and None for each struct
+    _words: ClassVar[dict[str, int]]  # the offset of each int64 field
+    _spans: ClassVar[dict[str, tuple[int, np.dtype]]]  # the offset of each span, and how its elements lie
 
     def __init_subclass__(cls, *, own_cache_line: bool = False) -> None:
         """`own_cache_line` keeps threads that write neighbouring array elements out of each other's way."""
         cls.kinds = dict(cls.__annotations__)
-        cls._pointers = {name: get_args(kind)[0] for name, kind in cls.kinds.items() if get_origin(kind) is Span}
-        cls._pointers |= {name: None for name, kind in cls.kinds.items() if is_struct(kind)}
         packed = np.dtype([(name, storage(kind)) for name, kind in cls.kinds.items()], align=True)
         padding = -packed.itemsize % CACHE_LINE if own_cache_line else 0
         names = list(cls.kinds)
@@ -77,22 +78,32 @@ class Struct:
             "itemsize": packed.itemsize + padding,
         }
         cls.dtype = np.dtype(layout)  # type: ignore[call-overload]
+        places = list(zip(names, cls.kinds.values(), offsets, strict=True))
+        cls._words = {name: offset for name, kind, offset in places if kind is int}
+        cls._spans = {name: (at, _element(kind)) for name, kind, at in places if get_origin(kind) is Span}
 
     def __init__(self, **fields: Any) -> None:
-        memory = zeros(1, self.dtype)
-        vars(self).update(_memory=memory, record=memory[0], address=address_of_array(memory))
+        raw = zeros(self.dtype.itemsize, np.uint8)
+        memory = np.ndarray(1, self.dtype, raw)
+        vars(self).update(_bytes=raw.data, _memory=memory, record=memory[0], address=address_of_array(raw))
         self.assign(**fields)
 
     def assign(self, **fields: Any) -> None:
+        """Every round sets dozens of integers and spans, so those go round NumPy's slower look-up of a field."""
         for name, value in fields.items():
-            setattr(self, name, value)
+            if type(value) is int and name in self._words:
+                _write_word(self._bytes, self._words[name], value)
+            elif name in self._spans:
+                offset, element = self._spans[name]
+                _write_span(self._bytes, offset, *_describe(value, element))
+                vars(self)[name] = value
+            else:
+                self._memory[name] = getattr(value, "address", value)
+                if is_struct(self.kinds[name]):
+                    vars(self)[name] = value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._pointers:
-            vars(self)[name] = value
-            if (element := self._pointers[name]) is not None:
-                value = _describe(value, element)
-        self._memory[name] = getattr(value, "address", value)
+        self.assign(**{name: value})
 
     def __getattr__(self, name: str) -> Any:
         return self._memory[name].item()  # ten times as quick as through the record
@@ -127,12 +138,19 @@ class Elsewhere(NamedTuple):
         return Elsewhere(self.address + start * self.dtype.itemsize, self.dtype, length * self.dtype.itemsize)
 
 
-def _describe(value: Any, element: Any) -> tuple[int, int]:
+def _element(span: Any) -> np.dtype:
+    [element] = get_args(span)
+    return element.dtype if is_struct(element) else storage(element)
+
+
+def _describe(value: Any, element: np.dtype) -> tuple[int, int]:
     array, is_elsewhere = value.array if isinstance(value, Structs) else value, isinstance(value, Elsewhere)
-    expected = element.dtype if is_struct(element) else storage(element)
-    if array.dtype != expected.base or not (is_elsewhere or array.flags.c_contiguous):
-        raise TypeError(f"a span of {expected} needs a contiguous array of that type, not {array.dtype}")
-    return value.address if is_elsewhere else array.ctypes.data, array.nbytes // expected.itemsize
+    if array.dtype != element.base or not (is_elsewhere or (flags := array.flags).c_contiguous):
+        raise TypeError(f"a span of {element} needs a contiguous array of that type, not {array.dtype}")
+    if is_elsewhere:
+        return value.address, array.nbytes // element.itemsize
+    is_plain = flags.writeable and array.size and element.names is None  # a buffer of structs is slow to describe
+    return address_of_array(array) if is_plain else array.ctypes.data, array.nbytes // element.itemsize
 
 
 def is_struct(kind: Any) -> bool:

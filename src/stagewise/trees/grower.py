@@ -1,5 +1,7 @@
 """The grower's memory, and reading a finished tree out of it."""
 
+import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -139,10 +141,10 @@ class Grower:
 
     def start_tree(self, round_key: int, first_output: int, magnitudes: list[tuple[float, float]]) -> None:
         """`magnitudes` bound, for each output, the sums of the rows' absolute gradients and of their hessians."""
-        self.growth.key, self.growth.n_nodes = mix(round_key, first_output), 0
+        self.growth.assign(key=mix(round_key, first_output), n_nodes=0)
         for output, (gradients, hessians) in enumerate(magnitudes):
-            self.rounders[0, output] = rounder_for(gradients, self._count_bits * self.settings.unit_hessians)
-            self.rounders[1, output] = rounder_for(hessians, self._count_bits)
+            self.rounders[0, output] = _rounder(math.ulp(gradients), self._count_bits * self.settings.unit_hessians)
+            self.rounders[1, output] = _rounder(math.ulp(hessians), self._count_bits)
         if self.settings.subsample_features < 1:
             n_features, share = len(self._usable), self.settings.subsample_features
             self.round_features[self._usable] = sample_round_features(mix(round_key, -1), n_features, share)
@@ -151,6 +153,12 @@ class Grower:
         n_leaves = self.growth.n_splits + 1
         splits, levels = self._made[: n_leaves - 1].astype(SPLIT), self._levels[: self.growth.n_levels].copy()
         return Tree(splits, levels, self.values[:n_leaves].copy(), self._leaf_rows[:n_leaves].copy(), first_output)
+
+
+@functools.cache
+def _rounder(last_place: float, count_bits: int) -> float:
+    """It depends only on a total's exponent, which few rounds change."""
+    return rounder_for(last_place * 2.0**52, count_bits)
 
 
 def _make_rules(settings: TreeSettings, n_rows: int, n_features: int) -> Rules:
