@@ -20,23 +20,25 @@ class _Pass(Struct):
     first_task: int
     first_output: int
     n_training: int
+    n_parts: int  # of the training rows, each with sums of its own
     n_leaves: int
     leaves: Span[Int32]  # by row
     drawn: Drawn
     slopes: Span[float]
     slope_width: int
     rounders: Span[float]  # by output: for the gradients, and for the hessians
-    sums: Span[int]  # by output, then leaf
+    sums: Span[int]  # by output, part and leaf
     scores: Span[float]
     values: Span[float]  # by output, then leaf
 
 
 @kernel
-def _sum_output(job: _Pass, task: int, thread: int) -> None:
-    output, leaves, drawn, width, spare = job.first_task + task, job.leaves, job.drawn, job.slope_width, job.n_leaves
-    slopes, sums = job.slopes[output * width * job.n_training :], job.sums[2 * output * (spare + _PADDING) :]
+def _sum_part(job: _Pass, task: int, thread: int) -> None:
+    task, leaves, drawn, width, spare = job.first_task + task, job.leaves, job.drawn, job.slope_width, job.n_leaves
+    output, part = task // job.n_parts, task % job.n_parts
+    slopes, sums = job.slopes[output * width * job.n_training :], job.sums[2 * task * (spare + _PADDING) :]
     gradient_rounder, hessian_rounder = job.rounders[2 * output], job.rounders[2 * output + 1]
-    for row in range(job.n_training):
+    for row in range(job.n_training * part // job.n_parts, job.n_training * (part + 1) // job.n_parts):
         place = 2 * choose(is_drawn(drawn, row), leaves[row], spare)
         sums[place] += to_fixed(slopes[width * row], gradient_rounder)
         if width == 2:
@@ -61,14 +63,16 @@ class LeafPasses:
         self._rows, (self._n_outputs, self._n_rows) = rows, rows.scores.shape
         _, n_training, width = rows.slopes.shape
         self._job = _Pass(n_training=n_training, slopes=rows.slopes, slope_width=width, scores=rows.scores)
-        self._job.assign(drawn=Drawn())
+        self._n_parts = max(min(-(-2 * rows.team.size // self._n_outputs), n_training // _TILE_ROWS), 1)
+        self._job.assign(drawn=Drawn(), n_parts=self._n_parts)
 
     def fixed_sums(self, n_leaves: int, sample: Sample, rounders: np.ndarray) -> np.ndarray:
-        sums = np.zeros((self._n_outputs, n_leaves + _PADDING, 2), np.int64)
+        sums = np.zeros((self._n_outputs, self._n_parts, n_leaves + _PADDING, 2), np.int64)
         self._job.drawn.become(sample, self._rows)
         self._job.assign(leaves=self._rows.leaves[0], n_leaves=n_leaves, rounders=rounders, sums=sums)
-        run_in_turns(self._rows.team, _sum_output, self._job, self._n_outputs, _SCORES_PER_CALL // self._n_rows)
-        return sums[:, :n_leaves]
+        n_at_once = _SCORES_PER_CALL * self._n_parts // self._n_rows
+        run_in_turns(self._rows.team, _sum_part, self._job, self._n_outputs * self._n_parts, n_at_once)
+        return sums[:, :, :n_leaves].sum(axis=1)
 
     @lasting
     def add(self, values: np.ndarray, first_output: int, tree_output: int) -> None:

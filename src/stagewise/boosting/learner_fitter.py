@@ -7,7 +7,7 @@ import numpy as np
 
 from stagewise.boosting.sampling import Sample
 from stagewise.boosting.scores import ScoredRows
-from stagewise.losses.search import Runs, find_minima
+from stagewise.losses.search import Runs, find_minima, sums_of
 from stagewise.model.borrowed import Learner, take
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.features import sample_round_features
@@ -115,4 +115,4 @@ class LearnerFitter:
             return gradients[output] * steps, curvatures[output] * steps * steps
 
         run = Runs.whole(self._rows.targets.y[rows], np.ones(len(steps)), weights)  # a multiplier has no unit
-        return find_minima(slopes, run, self._limit(steps))[0]
+        return find_minima(sums_of(slopes, run), run, self._limit(steps))[0]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from stagewise.boosting.dealing import Dealer
 from stagewise.boosting.holder import CpuHolder, told
 from stagewise.boosting.quantile_leaves import QuantileLeaves, has_quantile_leaves
 from stagewise.boosting.sampling import Sample
@@ -34,16 +35,10 @@ class _LeafRows:
     """The rows' side. A block goes through the search again for each new count, and skips those that are known."""
 
     def __init__(self, rows: ThreadHolder) -> None:
-        self._rows = rows
+        self._loss, self._dealer = rows.loss, Dealer(rows)
 
     def runs(self, search: _Search) -> Runs:
-        rows, (drawn, weights), n_leaves = self._rows, search.sample.rows_and_weights(self._rows), len(search.is_filled)
-        leaves = rows.leaves_of(search.first_output, n_leaves)[drawn]
-        order = np.argsort(leaves, kind="stable")  # a radix sort, for up to 65,536 leaves
-        by_leaf = order if isinstance(drawn, slice) else drawn[order]
-        raw, lengths = rows.scores.take(by_leaf, axis=1), np.bincount(leaves, minlength=n_leaves)[search.is_filled]
-        weights = None if weights is None else weights.take(order)
-        return Runs(rows.targets.y.take(by_leaf, axis=0), raw[0] if len(raw) == 1 else raw.T, weights, lengths)
+        return self._dealer.runs(search.first_output, search.is_filled, search.sample)
 
     @told
     def begin(self, search: _Search) -> None:
@@ -62,7 +57,7 @@ class _LeafRows:
             return answers.pop()
 
         try:
-            self._rows.loss.best_shifts(self._runs._replace(combine=combine), *self._aim)
+            self._loss.best_shifts(self._runs._replace(combine=combine), *self._aim)
         except _Asked as asked:
             return asked.args[0]
         raise RuntimeError("A block's line search ended before the fit's.")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stagewise.boosting.holder import Targets
-from stagewise.losses.compiled import LossRows
 from stagewise.losses.linked import LinkedLoss
+from stagewise.losses.rows import LossRows
 from stagewise.runtime.team import Team
 
 

@@ -9,8 +9,9 @@ from stagewise.boosting.holder import Hand, Targets, Totals
 from stagewise.boosting.linked_terms import LinkedTerms
 from stagewise.boosting.user_terms import UserTerms
 from stagewise.losses import Loss
-from stagewise.losses.compiled import LossRows, as_compiled
+from stagewise.losses.compiled import as_compiled
 from stagewise.losses.linked import as_linked
+from stagewise.losses.rows import LossRows
 from stagewise.runtime import sums
 from stagewise.runtime.intrinsics import clear, invoke, lesser, pointer_of
 from stagewise.runtime.jit import inline, kernel

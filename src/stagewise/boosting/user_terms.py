@@ -5,7 +5,7 @@ import contextvars
 import numpy as np
 
 from stagewise.losses import Loss
-from stagewise.losses.compiled import LossRows
+from stagewise.losses.rows import LossRows
 from stagewise.runtime.team import Team
 
 _BLOCK_ROWS = 1 << 14
@@ -24,13 +24,15 @@ class UserTerms:
     def update(self) -> None:
         """Fill `rows` for the present scores."""
         self._n_calls += 1
-        is_checked = self._n_calls.bit_count() == 1
-        if self._takes_blocks and not is_checked:
+        if not self._takes_blocks:  # the loss's own arrays then serve, without a copy
+            terms = (np.ascontiguousarray(each, np.float64) for each in self._checked(slice(None)))
+            self.rows.assign(**dict(zip(_NAMES, terms, strict=True)))
+        elif self._n_calls.bit_count() > 1:
             context = contextvars.copy_context()  # which holds the caller's np.errstate
             self._team.map(lambda block: context.copy().run(self._fill, block), self._blocks)
-            return
-        self._fill(slice(None))
-        self._takes_blocks = self._takes_blocks and self._is_same_alone(self._blocks[1])
+        else:
+            self._fill(slice(None))
+            self._takes_blocks = self._is_same_alone(self._blocks[1])
 
     def _is_same_alone(self, block: slice) -> bool:
         """A loss may look at other rows without saying so: at their mean, or at an array of its own."""
@@ -41,11 +43,14 @@ class UserTerms:
         return all(np.array_equal(own, whole[:, block]) for own, whole in zip(alone, self._terms, strict=True))
 
     def _fill(self, block: slice) -> None:
+        for own, whole in zip(self._checked(block), self._terms, strict=True):
+            whole[:, block] = own
+
+    def _checked(self, block: slice) -> list[np.ndarray]:
         terms = self._call(block)
         if self._uses_curvature and terms[2].min() < 0:
             raise ValueError(f"The loss {self._loss!r} gave a negative curvature.")
-        for own, whole in zip(terms, self._terms, strict=True):
-            whole[:, block] = own
+        return terms
 
     def _call(self, block: slice) -> list[np.ndarray]:
         """The terms, each as outputs x rows."""
@@ -55,5 +60,6 @@ class UserTerms:
         for name, shape, given in zip(_NAMES, shapes, self._loss.terms(self._y[block], raw), strict=True):
             if np.shape(given) != shape and (np.ndim(given) or name != "curvatures"):
                 raise ValueError(f"The loss {self._loss!r} gave {name} of shape {np.shape(given)}, not {shape}.")
-            terms.append(np.atleast_2d(np.broadcast_to(given, shape).T))
+            whole = np.asarray(given) if np.ndim(given) else np.broadcast_to(given, shape)
+            terms.append(np.atleast_2d(whole.T))
         return terms

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stagewise.losses.compiled import CompiledLoss, LossRows, weighted_mean
+from stagewise.losses.compiled import CompiledLoss, weighted_mean
 from stagewise.losses.links import Link, Log, sigmoid
+from stagewise.losses.rows import LossRows
 from stagewise.losses.search import Runs
 from stagewise.losses.settings import ScaledLoss
 from stagewise.runtime.arrays import TINY, log_of

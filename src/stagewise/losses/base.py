@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from stagewise.losses.differences import differentiate, slope_of
 from stagewise.losses.links import Identity, Link, Log
-from stagewise.losses.search import Runs, find_minima, slopes_of_shifts
+from stagewise.losses.search import Runs, Sums, find_minima, slopes_of_shifts, sums_of
 from stagewise.runtime.sums import order_free_sum
 
 _MOST_SWEEPS = 100  # over the outputs, in search of the best constant
@@ -192,8 +192,11 @@ class Loss:
         exact = None if l1 or l2 else self.exact_shifts(runs, output)
         if exact is not None:
             return np.clip(exact, -bound, bound)
-        factor, slopes = self.newton_factors[0], slopes_of_shifts(self.terms, output)
-        return find_minima(slopes, runs, bound, l1 / factor, l2 / factor)
+        factor = self.newton_factors[0]
+        return find_minima(self._shift_sums(runs, output), runs, bound, l1 / factor, l2 / factor)
+
+    def _shift_sums(self, runs: Runs, output: int) -> Sums:
+        return sums_of(slopes_of_shifts(self.terms, output), runs)
 
     def is_valid_target(self, y: np.ndarray) -> np.ndarray:
         """Which targets lie in the loss's domain."""

@@ -9,24 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stagewise.losses.base import Loss
+from stagewise.losses.rows import LossRows
+from stagewise.losses.search import Runs, Sums
+from stagewise.losses.shifts import ShiftSums
 from stagewise.runtime.intrinsics import clear
 from stagewise.runtime.jit import kernel
-from stagewise.runtime.memory import Span, Struct
 from stagewise.runtime.moves import N_FLOATS, load_floats, store_floats
 from stagewise.runtime.sums import order_free_sum
 
 RowTerms = Callable[..., tuple[float, ...]]
-
-
-class LossRows(Struct):
-    n_outputs: int
-    targets: Span[float]  # by column, then row
-    scores: Span[float]  # by output, then row
-    # Results for the rows in hand only, from 0. Outputs lie `len(values)` apart.
-    values: Span[float]
-    gradients: Span[float]
-    curvatures: Span[float]
-    settings: Span[float]  # two for each output
 
 
 @functools.cache
@@ -105,6 +96,13 @@ class CompiledLoss(Loss):
         self.kernel.call(rows.address, 0, len(targets))
         return values, gradients.T, curvatures.T
 
+    def _shift_sums(self, runs: Runs, output: int) -> Sums:
+        if not as_compiled(self):
+            return super()._shift_sums(runs, output)
+        self.check_shape(runs.y)
+        shape = (len(runs.y),) if self.n_outputs == 1 else (len(runs.y), self.n_outputs)
+        return ShiftSums(self.kernel, self.settings, runs._replace(raw=np.broadcast_to(runs.raw, shape)), output)
+
 
 class ScalarLoss(CompiledLoss):
     """Its `row_terms` take an output's two `settings` after the target and the score."""
@@ -122,6 +120,8 @@ def as_compiled(loss: Loss) -> CompiledLoss | None:
 
 
 def weighted_mean(values: ArrayLike, weights: ArrayLike | None) -> float:
+    if weights is None and (flags := np.asarray(values)).dtype == bool:
+        return int(np.count_nonzero(flags)) / len(flags)
     values = np.asarray(values, np.float64)
     if weights is None:
         return order_free_sum(values) / len(values)

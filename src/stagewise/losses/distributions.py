@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stagewise.losses.compiled import CompiledLoss, LossRows, weighted_mean
+from stagewise.losses.compiled import CompiledLoss, weighted_mean
 from stagewise.losses.links import Link
+from stagewise.losses.rows import LossRows
 from stagewise.losses.search import Runs
 from stagewise.losses.settings import ScaledLoss
 from stagewise.losses.tweedie import LOG_STEP_LIMIT, SMALLEST_RATIO
@@ -135,8 +136,12 @@ class Normal(ScaledLoss, Distribution):
 
 
 @inline
-def _log_gamma(x: float) -> tuple[float, float]:
-    """ln Γ(x) and its derivative: Stirling's series at x + 8, and the recurrence back down."""
+def _log_gamma(x: float) -> tuple[float, float, float]:
+    """Stirling's series at x + 8, and the recurrence back down.
+
+    ln Γ(x) is the first result less the logarithm of the second, and the third is its derivative. The second is left
+    for the caller, since one logarithm serves several of them.
+    """
     product, slope = x, x * 0.0 + 1.0
     for step in range(1, 8):
         product, slope = product * (x + float(step)), slope * (x + float(step)) + product
@@ -145,8 +150,8 @@ def _log_gamma(x: float) -> tuple[float, float]:
     square = inverse * inverse
     series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680))))
     series_slope = square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square * (1 / 240))))
-    value = (far - 0.5) * logarithm - far + _HALF_LOG_TAU + series - log(product)
-    return value, logarithm - 0.5 * inverse - series_slope - slope / product
+    value = (far - 0.5) * logarithm - far + _HALF_LOG_TAU + series
+    return value, product, logarithm - 0.5 * inverse - series_slope - slope / product
 
 
 @inline
@@ -156,8 +161,9 @@ def negative_binomial(
     log_dispersion = lesser(greater(given, -DISPERSION_REACH), DISPERSION_REACH)
     mean, shape = exp(lesser(log_mean, 300.0)), exp(-log_dispersion)
     share, log_excess = mean / (mean + shape), log(1.0 + mean / shape)
-    (joint, joint_slope), (own, own_slope) = _log_gamma(target + shape), _log_gamma(shape)
-    ways = joint - own - _log_gamma(target + 1.0)[0]
+    joint, joint_product, joint_slope = _log_gamma(target + shape)
+    (own, own_product, own_slope), count = _log_gamma(shape), _log_gamma(target + 1.0)
+    ways = joint - own - count[0] + log(own_product * count[1] / joint_product)
     value = (shape + target) * log_excess - target * (log_mean + log_dispersion) - ways
     kept = shape / (mean + shape)
     pull = (mean - target) * kept

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stagewise.losses.compiled import CompiledLoss, LossRows, as_compiled, weighted_mean
+from stagewise.losses.compiled import CompiledLoss, as_compiled, weighted_mean
 from stagewise.losses.links import Link, Logit, Softmax, sigmoid
+from stagewise.losses.rows import LossRows
 from stagewise.losses.search import Runs
 from stagewise.runtime.elementary import exp, exp_fraction, log, log_one_plus
 from stagewise.runtime.intrinsics import choose, greater
@@ -43,7 +44,10 @@ class LogLoss(CompiledLoss):
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         positive = np.asarray(y, np.float64)
-        return _log_share(positive, sample_weight) - _log_share(1.0 - positive, sample_weight)
+        yes, no = positive == 1.0, positive == 0.0  # which are quicker to count than to sum
+        if not (yes | no).all():
+            yes, no = positive, 1.0 - positive
+        return _log_share(yes, sample_weight) - _log_share(no, sample_weight)
 
     def is_valid_target(self, y: np.ndarray) -> np.ndarray:
         return (y >= 0) & (y <= 1)

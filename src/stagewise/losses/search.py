@@ -1,14 +1,24 @@
 """Minimising a loss along a line, for many runs of rows at once."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from operator import call
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.runtime.sums import tally_runs, totals_of
+from stagewise.runtime.intrinsics import as_integers, floats_at, greater, lesser
+from stagewise.runtime.jit import inline, kernel
+from stagewise.runtime.memory import Span, Struct, address_of_array
+from stagewise.runtime.sums import TALLY_LENGTH, tally_runs, total, totals_of
+from stagewise.runtime.team import Team
 
+# Weighted sums over a run: of the two derivatives by its step; and at the start only, of the first one's size, of each
+# row's largest score in size, and of 1.
+GRADIENT, CURVATURE, PULL, SIZE, WEIGHT, N_SUMS = range(6)
+# Given each run's step, which runs are open, and how many of those sums are wanted: tallies, runs x sums.
+Sums = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 # Given some runs and a step for each: every row's first and second derivative by its run's step.
 Slopes = Callable[["Runs", np.ndarray], tuple[np.ndarray, np.ndarray]]
 Terms = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
@@ -29,6 +39,7 @@ class Runs(NamedTuple):
     weights: np.ndarray | None
     lengths: np.ndarray
     combine: Callable[[Callable[[], np.ndarray]], np.ndarray] = call
+    team: Team | None = None  # which may share out the rows
 
     @classmethod
     def whole(cls, y: np.ndarray, raw: np.ndarray, weights: np.ndarray | None) -> "Runs":
@@ -47,7 +58,7 @@ class Runs(NamedTuple):
             return self
         rows = np.repeat(is_wanted, self.lengths)
         weights = None if self.weights is None else self.weights[rows]
-        return Runs(self.y[rows], self.raw[rows], weights, self.lengths[is_wanted], self.combine)
+        return Runs(self.y[rows], self.raw[rows], weights, self.lengths[is_wanted], self.combine, self.team)
 
 
 def slopes_of_shifts(terms: Terms, output: int) -> Slopes:
@@ -62,48 +73,92 @@ def slopes_of_shifts(terms: Terms, output: int) -> Slopes:
     return slopes
 
 
-def find_minima(slopes: Slopes, runs: Runs, bound: float = np.inf, l1: float = 0.0, l2: float = 0.0) -> np.ndarray:
+def sums_of(slopes: Slopes, runs: Runs) -> Sums:
+    def sums(steps: np.ndarray, is_open: np.ndarray, n_sums: int) -> np.ndarray:
+        own, tallies = runs.only(is_open), np.zeros((len(steps), n_sums, TALLY_LENGTH), np.int64)
+        if len(own.y):  # a block may have no rows in these runs, and a user's loss need not expect that
+            with np.errstate(all="ignore" if steps.any() else None):  # a trial may overflow, which counts as uphill
+                terms: list[Any] = [*slopes(own, steps[is_open])]
+                if n_sums == N_SUMS:
+                    terms += np.abs(terms[GRADIENT]), np.abs(own.raw).reshape(len(own.y), -1).max(axis=1), 1.0
+                tallies[is_open] = np.stack([own.tally(each) for each in terms], axis=1)
+        return tallies
+
+    return sums
+
+
+class _Line(Struct):
+    """One run's search. Distances are measured downhill."""
+
+    direction: float
+    distance: float
+    low: float  # the minimum lies between these
+    high: float
+    previous_slope: float  # its size
+    flat: float  # a slope that counts as 0
+    finest: float  # a move that counts as none
+
+
+class _Search(Struct):
+    bound: float
+    l1: float
+    l2: float
+    totals: Span[float]  # of one run
+    # By run.
+    lines: Span[_Line]
+    steps: Span[float]
+    is_open: Span[bool]
+
+
+def find_minima(sums: Sums, runs: Runs, bound: float = np.inf, l1: float = 0.0, l2: float = 0.0) -> np.ndarray:
     """Each run's step, at most `bound` in size, that minimises its loss + l1 |step| + l2 step² / 2.
 
     It goes downhill from 0 by Newton's method. Where that makes poor progress it strides on until the slope
     turns, and then halves the bracket, so a curvature that is zero or only a stand-in costs time, not accuracy.
     """
-    n_runs = len(runs.lengths)
-    distance, low, high = np.zeros(n_runs), np.zeros(n_runs), np.full(n_runs, np.inf)
-    gradient, curvature, pull, size, weight = totals_of(runs.combine(partial(_tally_start, slopes, runs)))
-    flat, previous = _TOLERANCE * pull, np.full(n_runs, np.inf)
-    direction, slope = -np.sign(gradient), l1 - np.abs(gradient)
-    is_open, finest = slope < -flat, _TOLERANCE**2 * size / weight
-    with np.errstate(all="ignore"):  # a trial may overshoot into overflow, which counts as uphill
-        for _ in range(_MOST_TRIALS):
-            newton = distance - slope / (curvature + l2)
-            is_inside = (low < newton) & (newton < high)
-            stride = np.maximum(np.where(is_inside, newton, 0.0), np.where(distance > 0, 4 * distance, 1.0))
-            fallback = np.where(high < np.inf, 0.5 * (low + high), stride)
-            trial = np.minimum(np.where(is_inside & (np.abs(slope) < 0.3 * previous), newton, fallback), bound)
-            is_open &= np.abs(trial - distance) > _TOLERANCE * distance + finest
-            if not is_open.any():
-                break
-            distance, previous = np.where(is_open, trial, distance), np.abs(slope)
-            tally = partial(_tally_trial, slopes, runs, is_open, direction * distance)
-            gradient[is_open], curvature[is_open] = totals_of(runs.combine(tally))
-            slope = direction * gradient + l1 + l2 * distance
-            low, high = np.where(slope < 0, distance, low), np.where(slope < 0, high, distance)
-            is_open &= ~(np.abs(slope) <= flat)
-    return direction * distance
+    n_runs, n_sums = len(runs.lengths), N_SUMS
+    steps, is_open, lines = np.zeros(n_runs), np.ones(n_runs, bool), np.zeros(n_runs, _Line.dtype)
+    search = _Search(bound=bound, l1=l1, l2=l2, totals=np.empty(N_SUMS), lines=lines, steps=steps, is_open=is_open)
+    for _ in range(_MOST_TRIALS):
+        tallies = np.require(runs.combine(partial(sums, steps, is_open, n_sums)), np.int64, ["C", "W"])
+        if not _choose_trials.call(search.address, address_of_array(tallies), n_sums):
+            break
+        n_sums = PULL
+    return steps
 
 
-def _slopes_of(slopes: Slopes, runs: Runs, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A block may have no rows in these runs, and a user's loss need not expect that."""
-    return slopes(runs, steps) if len(runs.y) else (np.empty(0), np.empty(0))
+@inline
+def _next_distance(line: _Line, slope: float, curvature: float) -> float:
+    newton = line.distance - slope / curvature
+    is_inside = line.low < newton < line.high
+    if is_inside and abs(slope) < 0.3 * line.previous_slope:
+        return newton
+    if line.high < math.inf:
+        return 0.5 * (line.low + line.high)
+    return greater(newton if is_inside else 0.0, 4 * line.distance if line.distance > 0 else 1.0)
 
 
-def _tally_start(slopes: Slopes, runs: Runs) -> np.ndarray:
-    gradients, curvatures = _slopes_of(slopes, runs, np.zeros(len(runs.lengths)))
-    sizes = np.abs(runs.raw) if runs.raw.ndim == 1 else np.abs(runs.raw).max(axis=1)
-    return np.stack([runs.tally(each) for each in (gradients, curvatures, np.abs(gradients), sizes, 1.0)])
-
-
-def _tally_trial(slopes: Slopes, runs: Runs, is_open: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    own = runs.only(is_open)
-    return np.stack([own.tally(each) for each in _slopes_of(slopes, own, steps[is_open])])
+@kernel
+def _choose_trials(search: _Search, tallies_at: int, n_sums: int) -> int:
+    """From the sums at the open runs' steps, close each or give it its next step. Return the number left open."""
+    totals, n_open = search.totals, 0
+    tallies = as_integers(floats_at(tallies_at, len(search.lines) * n_sums * TALLY_LENGTH))
+    for run in range(len(search.lines)):
+        if not search.is_open[run]:
+            continue
+        for which in range(n_sums):
+            totals[which] = total(tallies[(run * n_sums + which) * TALLY_LENGTH :])
+        line, gradient = search.lines[run], totals[GRADIENT]
+        if n_sums == N_SUMS:
+            line.direction = -1.0 if gradient > 0 else 1.0 if gradient < 0 else -gradient
+            line.high = line.previous_slope = math.inf
+            line.flat, line.finest = _TOLERANCE * totals[PULL], _TOLERANCE**2 * totals[SIZE] / totals[WEIGHT]
+        slope = line.direction * gradient + search.l1 + search.l2 * line.distance
+        is_open = slope < -line.flat if n_sums == N_SUMS else not abs(slope) <= line.flat
+        line.low, line.high = (line.distance, line.high) if slope < 0 else (line.low, line.distance)
+        trial = lesser(_next_distance(line, slope, totals[CURVATURE] + search.l2), search.bound)
+        search.is_open[run] = is_open and abs(trial - line.distance) > _TOLERANCE * line.distance + line.finest
+        if search.is_open[run]:
+            line.distance, line.previous_slope, n_open = trial, abs(slope), n_open + 1
+        search.steps[run] = line.direction * line.distance
+    return n_open
