@@ -15,7 +15,8 @@ from stagewise.data.binning import (
     number_bins,
     sample_rows,
 )
-from stagewise.data.coding import TILE, Tile, make_coder, make_tiles, tile_coder
+from stagewise.data.coding import TILE, Tile
+from stagewise.data.derived_coding import Coding
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table, on_host
 from stagewise.runtime.intrinsics import copy, invoke, lesser
@@ -25,6 +26,7 @@ from stagewise.runtime.team import Team
 
 BYTE_CODES = 256
 _ROWS_PER_TASK = 4 * TILE
+_FEWEST_ROWS_FOR_GRIDS = 1 << 14  # a small fit would not repay compiling for them
 _VALUES_PER_CALL = 1 << 26  # then back to Python, for Ctrl-C
 
 
@@ -193,9 +195,10 @@ def code_rows(
     targets["column"], targets["is_wide"] = columns, codes.is_wide[columns]
     targets["start"] = codes.position[columns] * codes.n_rows + first_row
     targets["expected_start"], expected = expected_values or (-1, np.empty(0))
+    coding = Coding(codes.bins, fewest_for_grids=_FEWEST_ROWS_FOR_GRIDS)
     job = _Job(
-        tiles=Structs(make_tiles(make_coder(codes.bins), table, team.size)),
-        code_tile=tile_coder(table),
+        tiles=Structs(coding.tiles(table, team.size)),
+        code_tile=coding.kernel(table),
         targets=targets,
         narrow=codes.narrow,
         wide=codes.wide,

@@ -19,6 +19,7 @@ from stagewise.runtime.memory import Int32, Span, Struct, UInt16, address_of_arr
 
 TILE = 256  # rows coded at a time: the cache lines of a C-ordered table then serve the next columns too
 _FAN = 16  # a search compares with every 16th edge at once, then with the 16 edges between two of those
+_FEWEST_FOR_A_CODER = 4096  # values: NumPy searches for fewer in the time that making one takes
 _ALREADY_READ = -1  # as a number type
 _DTYPES = sorted(TABLE_DTYPES, key=str)
 
@@ -64,7 +65,7 @@ class Tile(Struct):
     codes: Span[UInt16]
     stored: Stored  # if the table is sparse
     derivation: Derivation  # if the model has derived features
-    shortcut: Shortcut  # for a batch to predict
+    shortcut: Shortcut  # for a batch of rows
 
 
 def make_coder(bins: Sequence[ColumnBins]) -> Coder:
@@ -223,6 +224,8 @@ def tile_reader(table: Table) -> kernel:
 
 def code_numbers(bins: ColumnBins, values: np.ndarray) -> np.ndarray:
     """The codes of one array of numbers."""
+    if len(values) < _FEWEST_FOR_A_CODER:
+        return ((bins.table.searchsorted(values) + 1) * (values == values)).astype(np.uint8)
     codes = np.empty(len(values), np.uint8)
     [tile] = make_tiles(make_coder([bins]), Table(len(values), [values]), 1)
     _code_column.call(tile.address, code_tile.address, address_of_array(codes), len(codes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -13,6 +14,7 @@ from stagewise.data import limits
 from stagewise.data.cells import (
     CATEGORY,
     EMPTY,
+    NUMBER,
     TEXT,
     Label,
     parse_cell,
@@ -67,12 +69,15 @@ def sort_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
     return tuple(sorted(dict.fromkeys(labels), key=lambda label: (isinstance(label, str), label)))
 
 
-def learn_text_column(name: Hashable, raw: RawColumn) -> tuple[ColumnSchema, np.ndarray] | None:
-    """Describe and read a column of plain strings with one sort, or return None if it is anything else.
+def learn_plain_labels(name: Hashable, raw: RawColumn, as_category: bool) -> tuple[ColumnSchema, np.ndarray] | None:
+    """Describe and read a category of plain strings or integers with one sort, or return None for any other column.
 
-    `learn_column` and a reader give the same result, but take twice as long when labels are many.
+    `learn_column` and a reader give the same result, but take several times as long when labels are many.
     """
-    if isinstance(raw, Dense) or set(map(type, entries := raw.used_entries())) - {NoneType} != {str}:
+    if isinstance(raw, Dense):
+        return None
+    types = set(map(type, entries := raw.used_entries())) - {NoneType}
+    if types != {str} and not (types == {int} and (as_category or raw.is_declared_category)):
         return None
     present = [index for index, entry in enumerate(entries) if entry is not None]
     order = np.array(sorted(present, key=entries.__getitem__))
@@ -80,8 +85,11 @@ def learn_text_column(name: Hashable, raw: RawColumn) -> tuple[ColumnSchema, np.
     is_new = np.append(True, ascending[1:] != ascending[:-1])
     levels = np.full(len(entries), MISSING)
     levels[order] = np.cumsum(is_new) + (FIRST_LABEL - 1)
-    column = _category(name, tuple(ascending[is_new].tolist()), {TEXT})
+    column = _category(name, tuple(ascending[is_new].tolist()), {TEXT if str in types else NUMBER})
     return column, raw.spread(levels, MISSING, column.level_dtype)
+
+
+learn_text_column = partial(learn_plain_labels, as_category=False)
 
 
 def learn_column(name: Hashable, raw: RawColumn, as_category: bool) -> ColumnSchema:

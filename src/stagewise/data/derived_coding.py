@@ -23,12 +23,19 @@ class Coding:
     in every tile, in ascending order: neighbouring statistics then share the search for their groups.
     """
 
-    def __init__(self, bins: Sequence[ColumnBins], derived: Sequence[Derived] = ()) -> None:
+    def __init__(
+        self, bins: Sequence[ColumnBins], derived: Sequence[Derived] = (), fewest_for_grids: int = TILE + 1
+    ) -> None:
+        self._fewest_for_grids = fewest_for_grids
         self._bins, self._coder, self._n_derived = bins, make_coder(bins), len(derived)
         self._formulas = make_formulas(bins[: -len(derived)], derived) if derived else None
 
     def kernel(self, table: Table) -> kernel:
-        return _code_feature if self._n_derived else _code_batch_tile if _is_batch(table) else tile_coder(table)
+        return _code_feature if self._n_derived else _code_batch_tile if self._is_batch(table) else tile_coder(table)
+
+    def _is_batch(self, table: Table) -> bool:
+        """Whether its rows repay making grids, and compiling for them."""
+        return table.n_rows >= self._fewest_for_grids and not isinstance(table.values, SparseColumns)
 
     @cached_property
     def _grids(self) -> Grids:
@@ -37,7 +44,7 @@ class Coding:
     def tiles(self, table: Table, n_threads: int) -> list[Tile]:
         tiles = make_tiles(self._coder, table, n_threads, self._n_derived)
         code_column, code_values = tile_coder(table), code_tile
-        if _is_batch(table):
+        if self._is_batch(table):
             shortcut = Shortcut(grids=self._grids, read_tile=tile_reader(table), code_tile=code_tile)
             code_column = code_values = _code_batch_tile
             for tile in tiles:
@@ -54,11 +61,6 @@ class Coding:
                 code_values=code_values,
             )
         return tiles
-
-
-def _is_batch(table: Table) -> bool:
-    """Whether its rows repay making grids, and compiling for them."""
-    return table.n_rows > TILE and not isinstance(table.values, SparseColumns)
 
 
 @kernel

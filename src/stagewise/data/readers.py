@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from stagewise.data.cells import EMPTY, NUMBER, TEXT, parse_cell, to_float, to_label
-from stagewise.data.column import ColumnSchema
+from stagewise.data.column import ColumnSchema, learn_column, learn_plain_labels
 from stagewise.data.raw import Dense, RawColumn
 from stagewise.data.table import FIRST_LABEL, MISSING, UNSEEN
 from stagewise.data.ties import TieBreaker
@@ -110,6 +111,17 @@ class LabelReader(dict[Any, int]):
 def make_reader(column: ColumnSchema, refuse_unseen: bool) -> LabelReader | NumberReader:
     """Return the reader for a column of this kind."""
     return LabelReader(column, refuse_unseen) if column.is_category else NumberReader(column)
+
+
+def learn_and_read(
+    name: Hashable, raw: RawColumn, is_category: bool, refuses_unseen: bool
+) -> tuple[ColumnSchema, np.ndarray]:
+    """Describe a training column, and read it under that description."""
+    raw = raw.coded() if is_category else raw
+    if plain := learn_plain_labels(name, raw, is_category):
+        return plain
+    column = learn_column(name, raw, is_category)
+    return column, make_reader(column, refuses_unseen).read(raw)
 
 
 def _fold(label: str) -> str:

@@ -10,25 +10,12 @@ from typing import Any
 import numpy as np
 
 from stagewise.data import limits
-from stagewise.data.column import (
-    ColumnSchema,
-    learn_column,
-    learn_plain_column,
-    learn_text_column,
-    may_have_ties,
-)
-from stagewise.data.names import (
-    check_names,
-    choose_categories,
-    find_position,
-    is_integer,
-    positions_of,
-    refuse_duplicates,
-    show,
-)
+from stagewise.data.column import ColumnSchema, learn_plain_column, may_have_ties
+from stagewise.data.matching import Matcher
+from stagewise.data.names import check_names, choose_categories, find_position, is_integer, positions_of, show
 from stagewise.data.parts import Parts
 from stagewise.data.raw import Dense
-from stagewise.data.readers import LabelReader, NumberReader, make_reader
+from stagewise.data.readers import LabelReader, NumberReader, learn_and_read, make_reader
 from stagewise.data.roles import ROLES, check_roles, read_role, roles_from_dict
 from stagewise.data.schema_format import column_from_dict, column_to_dict, require
 from stagewise.data.sources import Source, open_source
@@ -131,7 +118,7 @@ class Schema:
             values = source.take(rows).read({}).column(position)
         else:
             raw = source.column((self._match(source, owner) or range(len(self)))[position])
-            column, values = _learn_and_read(column.name, raw if rows is None else raw.take(rows), False, False)
+            column, values = learn_and_read(column.name, raw if rows is None else raw.take(rows), False, False)
         return read_role("group", column, np.where(values == MISSING, np.nan, values) if column.is_category else values)
 
     @property
@@ -195,6 +182,10 @@ class Schema:
         return positions_of(self._names)
 
     @cached_property
+    def _match(self) -> Matcher:
+        return Matcher(self._names, self.has_names, self.roles)
+
+    @cached_property
     def _readers(self) -> list[LabelReader | NumberReader]:
         return [make_reader(column, self.refuses_unseen) for column in self.columns]
 
@@ -236,40 +227,6 @@ class Schema:
         except (KeyError, TypeError, OverflowError):
             return None
 
-    def _match(self, source: Source, owner: str) -> list[int] | None:
-        """Return where each column is in the source, or None if it has just these columns in this order."""
-        if not self.has_names or source.names is None:
-            if source.is_unordered:
-                raise ValueError(
-                    f"X is a list of dicts, but {owner} was fitted without column names. "
-                    "Pass each row as a list, or fit on a dataframe."
-                )
-            if source.n_columns != len(self):
-                raise ValueError(
-                    f"X has {source.n_columns} features, but {owner} is expecting {len(self)} features as input."
-                    + self._describe_roles(self._names)
-                )
-            return None
-        if source.names == self._names:
-            return None
-        positions = positions_of(source.names)
-        if len(positions) < source.n_columns:
-            refuse_duplicates([name for name in source.names if name in self._positions])
-        if absent := [name for name in self._names if name not in positions]:
-            unknown = [name for name in source.names if name not in self._positions]
-            raise ValueError(
-                f"X lacks {len(absent)} of the columns that {owner} was fitted on: {show(absent)}."
-                + (f" Its other columns are {show(unknown)}." if unknown else "")
-                + self._describe_roles(absent)
-            )
-        return [positions[name] for name in self._names]
-
-    def _describe_roles(self, among: list[Hashable]) -> str:
-        named = [(role, self._names[position]) for role, position in self.roles]
-        return "".join(
-            f" Column {name!r} is its {role}_column, which X must hold." for role, name in named if name in among
-        )
-
 
 def count_rows(X: Any) -> int:
     """Return the number of rows of X without converting it."""
@@ -307,22 +264,12 @@ def learn_schema(
             columns = tuple(learn_plain_column(name, Dense(each)) for name, each in zip(names, block.T, strict=True))
             return Schema(columns, has_names, refuses_unseen), Table(n_rows, block)
 
-    def learn_and_read(index: int) -> tuple[ColumnSchema, np.ndarray]:
+    def learn(index: int) -> tuple[ColumnSchema, np.ndarray]:
         raw = source.column(index) if rows is None else source.column(index).take(rows)
-        return _learn_and_read(names[index], raw, index in categories, refuses_unseen)
+        return learn_and_read(names[index], raw, index in categories, refuses_unseen)
 
-    columns, values = zip(*map(learn_and_read, range(len(names))), strict=True)
+    columns, values = zip(*map(learn, range(len(names))), strict=True)
     return Schema(columns, has_names, refuses_unseen), Table(n_rows, list(values))
-
-
-def _learn_and_read(
-    name: Hashable, raw: Any, is_category: bool, refuses_unseen: bool
-) -> tuple[ColumnSchema, np.ndarray]:
-    raw = raw.coded() if is_category else raw
-    if text := learn_text_column(name, raw):
-        return text
-    column = learn_column(name, raw, is_category)
-    return column, make_reader(column, refuses_unseen).read(raw)
 
 
 def _check_shape(n_rows: int, n_columns: int) -> None:

@@ -18,6 +18,7 @@ from stagewise.data.binning import MAX_BINS
 from stagewise.data.fingerprint import take_fingerprint
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.estimators.classifier import GBMClassifier
+from stagewise.estimators.constraints import read_constraints
 from stagewise.estimators.domains import (
     NOT_NEGATIVE,
     NOTHING,
@@ -31,7 +32,6 @@ from stagewise.estimators.domains import (
 )
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import documented
-from stagewise.estimators.resolve import read_constraints
 from stagewise.estimators.targets import Labelled, as_regression_targets, read_classes, read_labelled
 from stagewise.losses import SquaredError
 from stagewise.losses.votes import BrierScore

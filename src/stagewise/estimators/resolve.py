@@ -1,6 +1,5 @@
 """From an estimator's parameters to a plan: every "auto" resolved, and every given value obeyed or refused."""
 
-from collections.abc import Collection, Set
 from dataclasses import fields
 from numbers import Integral
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from stagewise.boosting.folds import count_foldable
 from stagewise.boosting.plan import USUAL_BUDGET, Plan
 from stagewise.data.schema import Schema
+from stagewise.estimators.constraints import monotone_columns, read_constraints
 from stagewise.estimators.domains import FINITE, is_auto, is_estimator
 from stagewise.estimators.targets import Labelled
 from stagewise.losses import Loss
@@ -18,6 +18,8 @@ from stagewise.losses.margins import HingeLink
 from stagewise.losses.votes import MarginLink
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
+
+__all__ = ["follows_recipe", "make_plan", "monotone_columns", "resolve", "suited_to"]
 
 _FOLDS, _LEARNING_RATE, _OUTERMOST_ROWS = 5, 0.1, 20
 _FEWEST_ROWS_TO_HOLD_OUT, _MANY_ROWS, _MOST_ROUNDS = 10, 30_000, 2500
@@ -54,10 +56,10 @@ def resolve(
     """The value that each parameter takes in this fit. None stands for a stopping parameter that plays no part."""
     given = given | {"cv": "auto"} if given["cv"] is None else given
     chooses = is_auto(given["n_estimators"])
-    can_validate = (
+    can_validate = chooses and (
         has_validation or not is_auto(given["cv"]) or count_foldable(n_rows, classes) >= _FEWEST_ROWS_TO_HOLD_OUT
     )
-    stops = chooses and can_validate if is_auto(given["early_stopping"]) else bool(given["early_stopping"])
+    stops = can_validate if is_auto(given["early_stopping"]) else bool(given["early_stopping"])
     if has_validation and not is_auto(given["cv"]):
         raise ValueError("cv would be ignored, because X_val is given. Pass only one of them.")
     if stops and given["n_iter_no_change"] is None:
@@ -205,65 +207,8 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
     )
 
 
-def read_constraints(values: dict[str, Any], schema: Schema, loss: Loss) -> dict[str, Any]:
-    """The constraints by position, as `TreeSettings` takes them."""
-    return {
-        "monotonic_cst": _directions(values["monotonic_cst"], schema, loss),
-        "interaction_cst": _groups(values["interaction_cst"], schema),
-    }
-
-
 def _initial_scores(init: Any, loss: Loss) -> np.ndarray:
     scores = np.asarray(init, object)
     if scores.shape not in ((), (loss.n_outputs,)) or not all(map(FINITE.holds, scores.flat)):
         raise ValueError(f"init must be one finite number, or {loss.n_outputs} of them, not {init!r}.")
     return np.full(loss.n_outputs, scores, np.float64)
-
-
-def monotone_columns(constraints: Any, schema: Schema) -> list[int]:
-    """The positions that `monotonic_cst` gives a direction. `read_constraints` refuses what is wrong with it."""
-    if constraints is None:
-        return []
-    pairs = constraints.items() if hasattr(constraints, "items") else zip(range(len(schema)), constraints, strict=False)
-    return [schema.position(key, "monotonic_cst") for key, each in pairs if not np.ndim(each) and each in (-1, 1)]
-
-
-def _directions(constraints: Any, schema: Schema, loss: Loss) -> tuple[int, ...] | None:
-    if constraints is None:
-        return None
-    if not hasattr(constraints, "items"):
-        if isinstance(constraints, Set):
-            raise ValueError("monotonic_cst is a set, which has no order. Give a list, or a dict by column.")
-        if len(constraints) != len(schema):
-            raise ValueError(f"monotonic_cst has {len(constraints)} values, but X has {len(schema)} columns.")
-        constraints = dict(enumerate(constraints))
-    directions: dict[int, int] = {}
-    for key, direction in constraints.items():
-        position = schema.position(key, "monotonic_cst")
-        column = schema.columns[position]
-        if np.ndim(direction) or direction not in (-1, 0, 1):
-            raise ValueError(f"monotonic_cst must be -1, 0 or 1 for column {column.name!r}, not {direction!r}.")
-        if direction and column.is_category and not column.order:
-            raise ValueError(
-                f"monotonic_cst names the category column {column.name!r}, which has no order here. Give it as "
-                "numbers; or, to a GBM estimator, as an ordered Categorical, an Enum or an ordered Arrow dictionary."
-            )
-        if direction and position not in schema.features:
-            raise ValueError(f"monotonic_cst names the column {column.name!r}, which has a role and is never split on.")
-        if directions.setdefault(position, int(direction)) != direction:
-            raise ValueError(f"monotonic_cst gives column {column.name!r} two directions, by name and by position.")
-    if any(directions.values()) and loss.link == Softmax():
-        raise ValueError("monotonic_cst has no meaning for more than two classes: their probabilities sum to 1.")
-    return tuple(directions.get(position, 0) for position in range(len(schema)))
-
-
-def _groups(constraints: Any, schema: Schema) -> tuple[tuple[int, ...], ...] | None:
-    if constraints is None:
-        return None
-    if any(isinstance(group, str) or not isinstance(group, Collection) for group in constraints):
-        raise ValueError(f"interaction_cst must be a list of lists of columns, not {constraints!r}.")
-    groups = [tuple(schema.position(key, "interaction_cst") for key in group) for group in constraints]
-    for position in set().union(*groups).difference(schema.features):
-        name = schema.columns[position].name
-        raise ValueError(f"interaction_cst names the column {name!r}, which has a role and is never split on.")
-    return (*groups, tuple(set(range(len(schema))).difference(*groups)))

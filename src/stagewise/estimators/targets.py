@@ -19,6 +19,7 @@ from stagewise.losses.compiled import weighted_mean
 # Gains are squares of sums of targets, and must stay within float64.
 LARGEST_TARGET, SMALLEST_TARGET = 1e100, 1e-100
 _FEWEST_CLASSES_TO_DOUBT = 30
+_FEW_CLASSES, _GLANCED_ROWS = 8, 1024
 
 
 class Labelled(NamedTuple):
@@ -151,7 +152,7 @@ def find_classes(labelled: Labelled) -> np.ndarray:
         issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in set(map(type, y))
     ):
         raise ValueError(f"{labelled.name} holds collections, but each row needs one label.")
-    labels = list(set(y)) if y.dtype.kind == "O" else np.unique(y)
+    labels = list(set(y)) if y.dtype.kind == "O" else _distinct(y)
     if any(map(_is_missing, labels[-1:] if isinstance(labels, np.ndarray) else labels)):
         _refuse_missing(labelled)
     try:
@@ -177,9 +178,23 @@ def find_classes(labelled: Labelled) -> np.ndarray:
     return classes
 
 
+def _distinct(y: np.ndarray) -> np.ndarray:
+    """`np.unique`. A few comparisons with every row are far quicker, and show whether a glance has found all labels."""
+    glanced = np.unique(y[:: len(y) // _GLANCED_ROWS + 1])
+    if len(glanced) <= _FEW_CLASSES and sum(np.count_nonzero(y == label) for label in glanced) == len(y):
+        return glanced
+    return np.unique(y)
+
+
 def as_class_numbers(labelled: Labelled, classes: np.ndarray, origin: str = "y") -> np.ndarray:
     y = labelled.y
-    if y.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+    kinds = {y.dtype.kind, classes.dtype.kind}
+    if len(classes) <= _FEW_CLASSES and y.dtype == classes.dtype and kinds <= set("biufU"):
+        counted = np.zeros(len(y), np.int8)
+        for number, label in enumerate(classes, 1):
+            counted += (y == label) * np.int8(number)
+        numbers, is_unknown = np.subtract(counted, 1, dtype=np.int64), counted == 0
+    elif kinds <= set("biuf"):
         numbers = np.searchsorted(classes[:-1], y)
         is_unknown = classes[numbers] != y
     else:

@@ -10,9 +10,9 @@ from stagewise.boosting.training import Plan
 from stagewise.data.coverage import find_blind_spots
 from stagewise.data.names import choose_categories, show
 from stagewise.data.roles import ROLES
+from stagewise.estimators.constraints import read_constraints
 from stagewise.estimators.domains import is_auto, is_estimator
 from stagewise.estimators.problem import Rows
-from stagewise.estimators.resolve import read_constraints
 from stagewise.model.model import Model
 
 START_AFRESH = "To start afresh, set warm_start=False."
