@@ -23,7 +23,7 @@ from stagewise.trees.local import Tuning
 if TYPE_CHECKING:
     from stagewise.boosting.journal import Journal
 
-USUAL_BUDGET = 1 << 29  # bytes, for the codes of a stream
+USUAL_BUDGET = 1 << 28  # bytes, for the codes of a stream
 
 
 @dataclass(frozen=True, kw_only=True)

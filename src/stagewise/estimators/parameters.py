@@ -226,7 +226,7 @@ class BoostingParameters:
     memory_budget: Any = parameter(
         None,
         NOTHING | integer(1),
-        "The bytes of a stream's codes to keep in memory; the rest are read from a temporary file. None: 512 MiB.",
+        "The bytes of a stream's codes to keep in memory; the rest are read from a temporary file. None: 256 MiB.",
     )
     random_state: Any = parameter(
         0,
