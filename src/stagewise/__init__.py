@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "AdaBoostClassifier": "estimators.adaboost",
     "AdaBoostRegressor": "estimators.adaboost",
+    "Checkpoint": "callbacks",
     "DeepBoostClassifier": "estimators.deepboost",
     "ForestClassifier": "estimators.forests",
     "ForestRegressor": "estimators.forests",
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from stagewise import callbacks as callbacks
     from stagewise import losses as losses
     from stagewise import plot as plot
+    from stagewise.callbacks import Checkpoint as Checkpoint
     from stagewise.callbacks import StopAtTarget as StopAtTarget
     from stagewise.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from stagewise.estimators.adaboost import AdaBoostRegressor as AdaBoostRegressor

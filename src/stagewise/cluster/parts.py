@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import dask
+import dask.array
 import numpy as np
 from distributed import Client, Future, wait
 
@@ -36,8 +37,7 @@ def _apply(work: Sealed, partition: Any) -> Sealed:
 
 def by_rows(collection: Any) -> Any:
     """With all of a row in one partition."""
-    is_array = hasattr(collection, "chunks")
-    if is_array and collection.ndim == 2 and collection.numblocks[1] > 1:
+    if isinstance(collection, dask.array.Array) and collection.ndim == 2 and collection.numblocks[1] > 1:
         return collection.rechunk({1: -1})
     return collection
 

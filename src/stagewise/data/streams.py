@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -35,7 +36,6 @@ def _read_dataset(dataset: Any, names: list[Any], n_rows: int) -> Iterator[Any]:
         scan.pre_buffer, scan.use_buffered_stream, scan.buffer_size = False, True, _BUFFER_BYTES
     for batch in dataset.to_batches(columns=names, batch_size=n_rows, **options):
         yield pyarrow.Table.from_batches([batch])
-    pyarrow.default_memory_pool().release_unused()
 
 
 def _read_lazy_frame(frame: Any, known: list[Any], names: list[Any], n_rows: int) -> Iterator[Any]:
@@ -95,6 +95,8 @@ class Stream(Parts):
                 yield work(Chosen(part, self.names), *arguments[number])
         if sizes != self.sizes.tolist():
             raise changed_between_readings()
+        part = None
+        sys.modules["pyarrow"].default_memory_pool().release_unused()  # or it keeps hundreds of megabytes
 
     def _parts(self, names: Sequence[Hashable]) -> Iterator[Any]:
         """Every pass reads the columns set apart, which shows that it has its rows in their order."""
