@@ -117,6 +117,24 @@ def test_log_loss_scores_a_hold_out_that_lacks_a_rare_class(common):
     assert_allclose(model.history_["validation_score"], -model.history_["validation_loss"])
 
 
+@pytest.mark.parametrize("scoring", ["roc_auc_ovr", "roc_auc_ovr_weighted", "roc_auc_ovo", "top_k_accuracy"])
+def test_scorers_of_many_classes_take_a_hold_out_that_lacks_one(scoring):
+    labels, labels_val = (np.array(list("abcd"))[np.digitize(each, [-1, 0, 1])] for each in (y, y_val))
+    model = GBMClassifier(n_estimators=3, scoring=scoring).fit(X, labels, X_val=X_val, y_val=labels_val)
+    assert model.validation_score_ == pytest.approx(metrics.get_scorer(scoring)(model, X_val, labels_val))
+
+    X_few, few = X_val[labels_val != "b"], labels_val[labels_val != "b"]
+    chances = model.fit(X, labels, X_val=X_few, y_val=few).predict_proba(X_few)
+    areas = [metrics.roc_auc_score(few == label, chances[:, "abcd".index(label)]) for label in "acd"]
+    expected = {
+        "roc_auc_ovr": np.mean(areas),
+        "roc_auc_ovr_weighted": np.average(areas, weights=np.unique(few, return_counts=True)[1]),
+        "roc_auc_ovo": metrics.roc_auc_score(few, chances, multi_class="ovo", labels=list("abcd")),
+        "top_k_accuracy": metrics.top_k_accuracy_score(few, chances, labels=list("abcd")),
+    }
+    assert model.validation_score_ == pytest.approx(expected[scoring])
+
+
 def test_a_split_that_holds_out_a_whole_class_warns():
     with pytest.warns(UserWarning, match=r"every row of a class \(100 in all\)") as caught:
         GBMClassifier(**STOPS, cv=model_selection.KFold(4)).fit(X, np.arange(400) // 100)

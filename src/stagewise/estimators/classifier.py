@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from stagewise.estimators.base import BaseGBM
+from stagewise.estimators.class_scorers import scorer_for_classes
 from stagewise.estimators.domains import NOTHING, instance, names, parameter
 from stagewise.estimators.parameters import documented
 from stagewise.estimators.predicting import PredictsMargins
@@ -65,12 +66,7 @@ class GBMClassifier(ClassifierMixin, PredictsMargins, BaseGBM):
         raise ValueError(f'loss={self.loss!r} does not give probabilities for {n_classes} classes. Use "log_loss".')
 
     def _find_scorer(self, scoring: Any) -> Any:
-        from sklearn.metrics import log_loss, make_scorer
-
-        if scoring != "neg_log_loss":
-            return super()._find_scorer(scoring)
-        # The stock scorer takes the classes from the validation rows, which may lack a rare one.
-        return make_scorer(log_loss, response_method="predict_proba", greater_is_better=False, labels=self.classes_)
+        return scorer_for_classes(scoring, self.classes_) or super()._find_scorer(scoring)
 
     def _as_numbers(self, labelled: Labelled) -> np.ndarray:
         if labelled.y.ndim > 1:

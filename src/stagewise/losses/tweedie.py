@@ -67,10 +67,6 @@ class Deviance(ScalarLoss):
         return LOG_STEP_LIMIT
 
     @property
-    def takes_exposure(self) -> bool:
-        return True
-
-    @property
     def target_words(self) -> str:
         return "numbers above 0" if self.power == 2 else "numbers from 0 up"
 
