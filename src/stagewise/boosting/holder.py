@@ -52,8 +52,7 @@ class Totals(NamedTuple):
 
     @classmethod
     def from_list(cls, sums: list[float]) -> "Totals":
-        training, validation, *magnitudes = sums
-        return cls(training, validation, list(zip(magnitudes[::2], magnitudes[1::2], strict=True)))
+        return cls(sums[0], sums[1], [(sums[at], sums[at + 1]) for at in range(2, len(sums), 2)])
 
 
 class Scores(Protocol):

@@ -62,12 +62,14 @@ def step_factors(loss: Loss, step: str) -> tuple[float, float]:
 
 
 def as_totals(totals: np.ndarray, loss: Loss, step: str, n_unit_hessians: int) -> Totals:
-    """From an evaluation's sums, which are overwritten. Hessians that are all 1 were not summed, only counted."""
+    """From an evaluation's sums. Hessians that are all 1 were not summed, only counted."""
+    found = totals.tolist()
     if n_unit_hessians:
-        totals[_FIRST_MAGNITUDE + 1 :: 2] = n_unit_hessians / step_factors(loss, step)[1]
+        count = n_unit_hessians / step_factors(loss, step)[1]
+        found[_FIRST_MAGNITUDE + 1 :: 2] = [count] * (len(found) // 2 - 1)
     if step == "newton" and (factors := loss.output_factors) is not None:
-        totals[_FIRST_MAGNITUDE:] *= factors.repeat(2)
-    return Totals.from_list(totals.tolist())
+        found[_FIRST_MAGNITUDE:] = (found[_FIRST_MAGNITUDE:] * factors.repeat(2)).tolist()
+    return Totals.from_list(found)
 
 
 class ScoredRows:

@@ -19,7 +19,7 @@ from stagewise.runtime.memory import Int32, Span, Struct, UInt16, address_of_arr
 
 TILE = 256  # rows coded at a time: the cache lines of a C-ordered table then serve the next columns too
 _FAN = 16  # a search compares with every 16th edge at once, then with the 16 edges between two of those
-_FEWEST_FOR_A_CODER = 4096  # values: NumPy searches for fewer in the time that making one takes
+_FEWEST_FOR_A_CODER = 2048  # values: NumPy searches for fewer in the time that making one takes
 _ALREADY_READ = -1  # as a number type
 _DTYPES = sorted(TABLE_DTYPES, key=str)
 

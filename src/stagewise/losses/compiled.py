@@ -21,17 +21,18 @@ RowTerms = Callable[..., tuple[float, ...]]
 
 
 @functools.cache
-def _row_kernel(row_terms: RowTerms) -> kernel:
+def _row_kernel(row_terms: RowTerms, wants_values: bool) -> kernel:
     def fill(rows: LossRows, start: int, stop: int) -> None:
         targets, scores = rows.targets[start:stop], rows.scores[start:stop]
         values, gradients, curvatures = rows.values, rows.gradients, rows.curvatures
         for row in range(0, len(targets), N_FLOATS):
             value, gradient, curvature = row_terms(load_floats(targets, row), load_floats(scores, row))
-            store_floats(values, row, value)
+            if wants_values:  # known when compiling
+                store_floats(values, row, value)
             store_floats(gradients, row, gradient)
             store_floats(curvatures, row, curvature)
 
-    return kernel(fill, row_terms.__name__)
+    return kernel(fill, row_terms.__name__ + "_slopes" * (not wants_values))
 
 
 @functools.cache
@@ -76,7 +77,7 @@ class CompiledLoss(Loss):
     @property
     def kernel(self) -> kernel:
         """Fills `LossRows` from a start to a stop."""
-        return _row_kernel(type(self).row_terms)
+        return _row_kernel(type(self).row_terms, True)
 
     def terms(self, y: ArrayLike, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         targets = np.ascontiguousarray(y, np.float64)
@@ -101,7 +102,9 @@ class CompiledLoss(Loss):
             return super()._shift_sums(runs, output)
         self.check_shape(runs.y)
         shape = (len(runs.y),) if self.n_outputs == 1 else (len(runs.y), self.n_outputs)
-        return ShiftSums(self.kernel, self.settings, runs._replace(raw=np.broadcast_to(runs.raw, shape)), output)
+        # Log loss spends a third of its time on the value, which a search does not need.
+        fill = _row_kernel(self.maths, False) if type(self).kernel is CompiledLoss.kernel else self.kernel
+        return ShiftSums(fill, self.settings, runs._replace(raw=np.broadcast_to(runs.raw, shape)), output)
 
 
 class ScalarLoss(CompiledLoss):

@@ -15,13 +15,15 @@ from stagewise.boosting.recipe.statistics import Coded
 from stagewise.boosting.run import start_run
 from stagewise.data.binning import number_bins
 from stagewise.data.cells import DATETIME, NUMBER
-from stagewise.data.coding import code_numbers
+from stagewise.data.codes import Codes, code_rows
 from stagewise.data.derived import Arithmetic, evaluate
+from stagewise.data.table import Table
 from stagewise.runtime.hashing import mix
 from stagewise.runtime.team import Team
 
 _PROBE_ROUNDS, _PROBE_ROWS, _PROBE_TIME = 20, 64_000, 0.2
 _SCREEN_ROUNDS, _SCREEN_ROWS, _SCREEN_BINS = 20, 12_000, 32
+_CODED_AT_ONCE = 64  # candidates: they share the cost of making a coder
 _FEWEST_VALUES = 5  # of a column that is worth doing arithmetic on
 _STRONGEST_NUMBERS, _STRONGEST_SHARE = 12, 0.95
 _ARITHMETIC_PER_NUMBER = 2.5
@@ -82,12 +84,15 @@ def _choose_arithmetic(
     ]
     n_needed = np.searchsorted(np.cumsum(shares[numbers]), _STRONGEST_SHARE * shares[numbers].sum()) + 1
     columns = {index: bank.column(index, rows) for index in numbers[: min(max(n_needed, 7), _STRONGEST_NUMBERS)]}
-    spreads, candidates = {index: _spread(values) for index, values in columns.items()}, []
-    for pair in filter(bank.may_cross, itertools.combinations(sorted(columns), 2)):
-        for formula in _formulas(pair, [kinds[index] for index in pair], spreads[pair[0]] / spreads[pair[1]]):
-            values = evaluate(formula, [columns[index] for index in pair])
-            bins = number_bins(np.sort(values[:: max(len(rows) // 1024, 1)]), _SCREEN_BINS)[0]
-            candidates.append(Coded(formula, bins, code_numbers(bins, values)))
+    spreads = {index: _spread(values) for index, values in columns.items()}
+    formulas = [
+        formula
+        for pair in filter(bank.may_cross, itertools.combinations(sorted(columns), 2))
+        for formula in _formulas(pair, [kinds[index] for index in pair], spreads[pair[0]] / spreads[pair[1]])
+    ]
+    candidates: list[Coded] = []
+    for first in range(0, len(formulas), _CODED_AT_ONCE):
+        candidates += _code_coarsely(formulas[first : first + _CODED_AT_ONCE], columns, team)
     if not candidates:
         return ()
     split, plan = Split(rows, rows[:0]), replace(plan, seed=mix(plan.seed, 1))
@@ -97,6 +102,15 @@ def _choose_arithmetic(
         gains = run.model().feature_gains()[len(kinds) :][: len(candidates)]
     best = np.argsort(-gains, kind="stable")[: int(_ARITHMETIC_PER_NUMBER * len(columns))]
     return tuple(candidates[index].feature for index in np.sort(best) if gains[index])  # type: ignore[misc]
+
+
+def _code_coarsely(formulas: list[Arithmetic], columns: dict[int, np.ndarray], team: Team) -> list[Coded]:
+    values = [evaluate(formula, [columns[index] for index in formula.columns]) for formula in formulas]
+    n_rows = len(values[0])
+    bins = [number_bins(np.sort(each[:: max(n_rows // 1024, 1)]), _SCREEN_BINS)[0] for each in values]
+    codes = Codes.allocate(bins, n_rows)
+    code_rows(codes, Table(n_rows, values), 0, range(len(bins)), team)
+    return list(map(Coded, formulas, bins, codes.narrow))
 
 
 def _spread(values: np.ndarray) -> float:
