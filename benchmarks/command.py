@@ -63,6 +63,8 @@ def write_table(path: Path, X: np.ndarray, y: np.ndarray, mixed: bool) -> None:
 
 def python(folder: Path, *arguments: str) -> str:
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    # An installed package has its bytecode. Without any, a checkout would be compiled again at every start.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     command = [sys.executable, *arguments]
     return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
 

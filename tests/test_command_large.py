@@ -91,6 +91,12 @@ def cluster():
         yield cluster.scheduler_address
 
 
+def closed_address():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{unused.getsockname()[1]}"
+
+
 def assert_same_as_in_memory(arguments, extra, words):
     expected = command("fit", *arguments, "-o", "memory.sgw", "--json")
     found = command("fit", *arguments, *extra, "-o", "other.sgw", "--json")
@@ -216,6 +222,14 @@ def test_a_cluster_gives_the_same_file(files, cluster, case):
     assert "column 'share': read" in found.err  # which a worker noted
 
 
+def test_workers_are_called_directly_only_if_they_answer(cluster):
+    with scheduling.connected(cluster) as place:
+        place._await_workers()
+        assert place._reaches_workers()
+        place._workers.append(f"tcp://{closed_address()}")
+        assert not place._reaches_workers()
+
+
 def test_a_process_of_its_own_trains_on_a_cluster(cluster):
     numbers = np.arange(200)
     pq.write_table(pa.table({"file_row_number": numbers % 7, "y": numbers % 7 + numbers / 100}), "a.parquet")
@@ -246,9 +260,7 @@ def test_input_that_workers_cannot_read_is_refused(files, cluster, monkeypatch):
 
 
 def test_no_scheduler_and_no_dask_are_named(files, monkeypatch):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unused.getsockname()[1]}"
+    address = closed_address()
     monkeypatch.setattr(scheduling, "_SECONDS_TO_CONNECT", 0.3)
     arguments = ["fit", files, "-t", "y", "-o", "m.sgw", "--scheduler", address]
     command(*arguments).failed(2, f"no Dask scheduler answers at {address}")

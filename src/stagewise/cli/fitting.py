@@ -52,7 +52,8 @@ def fit(
         raise UsageProblem("Survival needs --event: the column that tells an event from a censored time.")
     with placing.chosen(scale, recipe, given) as where, Desk(choices, threads) as desk:
         with ThreadPoolExecutor(1) as importer:  # DuckDB reads without the GIL, so the library loads meanwhile
-            importer.submit(import_module, "stagewise.estimators.saving")
+            for module in ("stagewise.estimators.saving", "stagewise.cli.held_out"):
+                importer.submit(import_module, module)
             training = read_training(Data(paths, [target], desk), target, recipe, given, implied, where)
         task, rows, roles = training.task, training.rows, training.roles
         given |= {f"{role}_column": name for role, name in roles.items() if f"{role}_column" in given}
