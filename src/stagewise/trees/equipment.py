@@ -70,6 +70,7 @@ def make_scratch(
     search = scan.Search(
         growth=grower.growth,
         best_cut=scan.best_bounded_cut if grower.settings.has_bounds else best_unbounded_cut,
+        is_free=not (grower.settings.has_bounds or n_outputs > 1 or is_symmetric),
         offer_best_cut=0 if is_symmetric else scan.offer_best_cut,
         search_category=search_category if has_categories and not is_symmetric else 0,
         n_outputs=n_outputs,

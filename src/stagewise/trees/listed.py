@@ -10,6 +10,7 @@ from stagewise.runtime.memory import Pair, Span
 from stagewise.trees.gain import count_of
 from stagewise.trees.histogram import kept_cells, search_feature
 from stagewise.trees.layout import Feature, Sweep
+from stagewise.trees.scan import may_win
 from stagewise.trees.shards import Scratch, Shards
 from stagewise.trees.state import NONE
 
@@ -67,6 +68,9 @@ def scan_listed(held: Shards, scratch: Scratch, sweep: Sweep, index: int) -> Non
                 cells = kept_cells(held, node, feature, own)
                 for cell in range(n_outputs * n_cells * is_touched):
                     cells[cell] -= own[cell]
-            if count_of(cells[usual][1], count_bits) >= min_rows:
+            if count_of(cells[usual][1], count_bits) < min_rows:
+                continue
+            is_flag = scratch.search.is_free and n_cells == 3 and usual and not (feature.is_category or cells[0][1])
+            if not is_flag or may_win(scratch.search, 2 * index + side, cells[usual], growth.sums[node]):
                 cumulate_listed(held, node, feature, cells, scratch.unkept)
                 search_feature(scratch.search, node, 2 * index + side, feature, scratch.unkept, n_cells)

@@ -42,6 +42,7 @@ class Search(Struct, own_cache_line=True):
 
     growth: Growth
     best_cut: int  # the kernel `best_free_cut`, `best_shared_cut` or `best_bounded_cut`
+    is_free: bool  # whether it is the first
     offer_best_cut: int
     search_category: int
 
@@ -128,6 +129,20 @@ def _promising_blocks(output: Output, first: int, stop: int, l2: float, to_beat:
         promising |= choose(any_negative((needed * left) * right - excess * excess), bit, 0)
         bit += bit
     return promising
+
+
+@inline
+def may_win(search: Search, answer: int, side: Pair, total: Pair) -> bool:
+    """For a search that `is_free`: whether parting the rows of `side` from the others could beat the candidate."""
+    growth, other = search.growth, total - side
+    gradient_rounder, hessian_rounder, rules = growth.gradient_rounders[0], growth.hessian_rounders[0], growth.rules
+    score = free_score(
+        to_float(side[0], gradient_rounder),
+        hessian_of(side[1], hessian_rounder, rules.count_bits) + rules.l2,
+        to_float(other[0], gradient_rounder),
+        hessian_of(other[1], hessian_rounder, rules.count_bits) + rules.l2,
+    )
+    return not score < search.candidates[answer].score * (1.0 - _MARGIN)
 
 
 @kernel
