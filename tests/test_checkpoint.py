@@ -116,3 +116,12 @@ def test_refusals(tmp_path):
     with pytest.raises(FileNotFoundError):
         GBMRegressor(callbacks=[Checkpoint(tmp_path / "absent" / "fit")]).fit(X, y)
     assert path.read_bytes() == content
+
+
+def test_callbacks_that_stop_nothing_change_nothing(tmp_path):
+    X, y = numeric_table(300)
+    expected = GBMRegressor(scoring="r2", n_members=1).fit(X, y)
+    assert expected._model.calibration
+    for callback in Checkpoint(tmp_path / "fit"), lambda *seen: None:
+        fitted = GBMRegressor(scoring="r2", n_members=1, callbacks=[callback]).fit(X, y)
+        assert_same_fit(expected, fitted)

@@ -17,7 +17,6 @@ from stagewise.cli.reading.unloaded import Streamed
 from stagewise.cli.surveying import Seen, survey
 
 _MOST_CELLS_LOADED = 1 << 27  # a gibibyte as numbers, and a fit in memory takes about twice that
-_USUAL_BUDGET = 384 << 20  # below the library's, to leave room for DuckDB and the target as it was read
 _SIZE = re.compile(r"(\d[\d_]{0,30}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
@@ -52,7 +51,7 @@ class Place:
 
     def fit_settings(self, are_rows_apart: bool) -> dict[str, Any]:
         """For a streamed fit. A loss that compares rows needs all their codes in memory, which is still far less."""
-        return {"memory_budget": self.budget or (_USUAL_BUDGET if are_rows_apart else 1 << 62)}
+        return {"memory_budget": self.budget or (None if are_rows_apart else 1 << 62)}
 
 
 def parquet_sources(data: Data) -> list[Parquet]:

@@ -31,7 +31,7 @@ _FEWEST_ROWS = 9  # that give a 90% interval
 
 
 class Calibrating(TableEstimator):
-    callbacks: Any
+    _was_stopped = False  # by a callback, in the latest fit
 
     @by_parts
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -117,7 +117,7 @@ class Calibrating(TableEstimator):
         if targets.has_validation:  # which the final model has not learned, so its own errors are known
             scores = table.by_row(model.scores, plan.n_jobs)[:, 0]
             evidence = Evidence(table, np.arange(table.n_rows), scores, targets.validation[0])
-        elif self.callbacks and not _describes(held_out, model, problem):
+        elif self._was_stopped and not _describes(held_out, model, problem):
             return model
         else:
             evidence = Evidence(table, held_out.rows, held_out.scores[:, 0], targets.y[held_out.rows])

@@ -47,6 +47,7 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
     def _train(
         self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None, earlier: Earlier | None, clock: Clock
     ) -> None:
+        self._was_stopped = False
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given = earlier.seeded(given) if earlier else given
         loss = with_scales(loss, schema, training, earlier.model.loss if earlier else None)
@@ -202,6 +203,7 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
         def watch(model: Model, history: History) -> bool:
             so_far = copy.copy(self)._take(model, history.curves())
             answers = [callback(so_far.n_iter_, so_far.history_, so_far) for callback in callbacks]
-            return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+            self._was_stopped = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+            return self._was_stopped
 
         return watch if callbacks else None
