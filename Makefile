@@ -20,8 +20,8 @@ test: .venv/.installed-test
 # The tests that drive the kernels, with every index checked. One that is out of bounds stops the process.
 test-bounds: .venv/.installed-test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 $(ARGS) $(patsubst %,tests/test_%.py,\
-		arithmetic binning constraints derived determinism dropout_and_goss forests grower linear_leaves loss_maths losses\
-		prediction random_tables recipe sampling shapley sparse stopping symmetric)
+		arithmetic binning blocks constraints derived determinism dropout_and_goss forests grower linear_leaves loss_maths losses\
+		prediction random_tables recipe sampling shapley shortcuts sparse stopping symmetric)
 
 # The kernels against the CPU's results, on a real card. Without one this fails. Use CUPY=cupy-cuda12x for CUDA 12.
 CUPY ?= cupy-cuda13x[ctk]

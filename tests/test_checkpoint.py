@@ -101,6 +101,16 @@ def test_the_checkpoint_of_another_fit_is_refused_and_kept(grown, tmp_path):
     assert path.read_bytes() == content
 
 
+def test_one_edited_cell_makes_another_fit(grown, tmp_path):
+    (X, y), grown[0] = numeric_table(50_000), 2
+    model = GBMRegressor(n_estimators=3, max_leaf_nodes=2, callbacks=[Checkpoint(tmp_path / "fit")])
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    X[12_345, 3] += 1
+    with pytest.raises(ValueError, match="a fit with other rows or settings"):
+        model.fit(X, y)
+
+
 def test_refusals(tmp_path):
     (X, y), path = numeric_table(), tmp_path / "model.sgw"
     GBMRegressor(n_estimators=1).fit(X, y).save(path)

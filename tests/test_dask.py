@@ -24,12 +24,15 @@ FRAME, TARGETS = make_frame()
 LABELLED = FRAME.assign(y=TARGETS["number"])
 ENDS = (0, 1, 700, 700, 950, 1440)  # the last partition has labels and a class of its own
 
+# Stealing would even out such small partitions, and on a busy machine a killed worker is slow to come back.
+SETTINGS = {"distributed.scheduler.work-stealing": False, "distributed.deploy.lost-worker-timeout": "10 minutes"}
+
 
 @pytest.fixture(scope="module")
 def cluster():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        dask.config.set({"distributed.scheduler.work-stealing": False}),  # which would even out such small partitions
+        dask.config.set(SETTINGS),
         LocalCluster(n_workers=3, processes=True, **options) as cluster,
         Client(cluster) as client,
     ):
@@ -174,6 +177,23 @@ def test_an_interrupted_fit_frees_the_workers_and_leaves_the_input(client, error
     assert not any(client.run(count_blocks).values())
     assert caught.traceback
     assert len(X.compute()) == len(LABELLED)
+
+
+def test_an_interrupt_while_the_input_is_computed_frees_it(client, monkeypatch):
+    def interrupt(futures):
+        wait(futures)
+        raise KeyboardInterrupt
+
+    def count_tasks():
+        return client.run_on_scheduler(lambda dask_scheduler: sum("lambda" in str(key) for key in dask_scheduler.tasks))
+
+    gc.collect()
+    assert settles(lambda: not count_tasks())
+    monkeypatch.setattr("stagewise.cluster.parts.wait", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        GBMRegressor().fit(dd.from_map(lambda start: LABELLED[start : start + 9], range(4)), "y")
+    assert settles(lambda: not count_tasks())
+    assert caught.traceback
 
 
 def test_refusals(client):

@@ -170,6 +170,8 @@ def test_the_temporary_file_is_gone_afterwards(error, tmp_path, monkeypatch):
     [
         ({}, {"y": "price"}, "y names the column 'price', but X has no such column"),
         ({}, {"y": "y", "sample_weight": "w"}, "sample_weight names the column 'w'"),
+        ({}, {"y": ["y", "price"]}, "y names the column 'price'"),
+        ({}, {"y": pl.LazyFrame({"y": [1]})}, "y is a lazy frame"),
         ({}, {"y": np.ones(7)}, "1,500 rows and 7 values"),
         ({}, {"y": "gappy"}, "y contains NaN"),
         ({"base_learner": Ridge()}, {"y": "y"}, "base_learner needs the table in memory"),
@@ -180,6 +182,27 @@ def test_the_temporary_file_is_gone_afterwards(error, tmp_path, monkeypatch):
 def test_refusals(options, arguments, message):
     with pytest.raises(ValueError, match=message):
         GBMRegressor(n_estimators=2, **options).fit(pl.from_pandas(LABELLED).lazy(), **arguments)
+
+
+def test_the_index_that_pandas_stores_is_not_learned_from(tmp_path):
+    frame = LABELLED.sort_values("y").reset_index(drop=True).query("count > 0")
+    frame.to_parquet(path := tmp_path / "rows.parquet")
+    assert "__index_level_0__" in pq.read_schema(path).names
+    options = {"n_estimators": 2, "monotonic_cst": {"size": 1}}
+    expected = GBMRegressor(**options).fit(frame, "y")
+    for X in ds.dataset(path), pq.read_table(path).select([13, *range(13)]):
+        assert_same_fit(expected, GBMRegressor(**options).fit(X, "y"))
+    assert GBMRegressor(n_estimators=1).fit(pl.scan_parquet(path), "y").n_features_in_ == FRAME.shape[1]
+
+
+def test_names_as_a_list_or_as_numbers_and_very_wide_integers():
+    frame = pl.from_pandas(LABELLED).with_columns(z=pl.col("y") ** 2, count=pl.col("count").cast(pl.Int128) * 2**70)
+    X, y, checked = frame.drop("y", "z"), frame["y", "z"].to_numpy(), frame[:99]
+    expected = GBMRegressor(n_estimators=2).fit(X, y, X_val=X[:99], y_val=y[:99])
+    assert_same_fit(
+        expected, GBMRegressor(n_estimators=2).fit(frame.lazy(), ["y", "z"], X_val=checked, y_val=["y", "z"])
+    )
+    assert GBMRegressor(n_estimators=1).fit(pd.DataFrame(y), 1).n_features_in_ == 1
 
 
 def test_an_empty_stream_and_a_budget_without_one():

@@ -16,7 +16,7 @@ from stagewise.boosting.sites import Site
 from stagewise.cluster.partitions import describe, open_partition, take_columns
 from stagewise.cluster.sites import host_blocks
 from stagewise.cluster.tasks import Sealed, explaining_losses, gather, releasing
-from stagewise.data.names import refuse_duplicates
+from stagewise.data.names import is_stored_index, refuse_duplicates
 from stagewise.data.parts import Parts, Work
 
 _GATHERED_AT_ONCE = 64
@@ -52,14 +52,14 @@ def computed(client: Client, collections: Sequence[Any]) -> Iterator[list[list[F
     """The partitions of each. Those of one graph are computed together, so that they agree on an arbitrary order."""
     with releasing() as futures:
         persisted = client.persist(list(map(by_rows, collections)))
-        # Futures of our own, so that releasing them takes nothing away from the user.
-        found = [
-            client.compute(list(map(dask.delayed(_itself, pure=False), delayed_parts(each)))) for each in persisted
-        ]
-        futures += [future for own in found for future in own]
-        with explaining_losses():
-            wait(futures)  # until the scheduler knows that they depend on `persisted`
-        del persisted
+        try:  # futures of our own, so that releasing them takes nothing away from the user
+            delayed = (list(map(dask.delayed(_itself, pure=False), parts)) for parts in map(delayed_parts, persisted))
+            found = list(map(client.compute, delayed))
+            futures += [future for own in found for future in own]
+            with explaining_losses():
+                wait(futures)  # until the scheduler knows that they depend on `persisted`
+        finally:
+            persisted.clear()
         yield found
 
 
@@ -77,7 +77,7 @@ class ClusterParts(Parts):
         self._client, self._partitions, self._apart = client, partitions, list(apart)
         if hasattr(X, "columns"):
             refuse_duplicates(list(X.columns))
-            self.names = [name for name in X.columns if name not in apart]
+            self.names = [name for name in X.columns if not (name in apart or is_stored_index(name))]
         elif X.ndim != 2:
             raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data to rows x columns.")
         self.n_columns = X.shape[1] if self.names is None else len(self.names)

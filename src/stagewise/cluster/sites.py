@@ -1,7 +1,9 @@
 """A block as an actor on a worker. Dask does not restore actors, so a lost one is made again from its calls."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
@@ -16,6 +18,7 @@ from stagewise.runtime.team import Team, count_threads
 
 _MOST_LOSSES = 3  # in a row, for one call
 _SECONDS_BETWEEN_LOOKS = 0.5  # at an actor's status: a call to a worker that is gone may never be answered
+_SECONDS_TO_WARN = 20.0
 _CHECKSUM = Call(0, "checksum", ())
 
 
@@ -68,8 +71,7 @@ class _ActorSite(Site):
     def _call(self, calls: list[Call]) -> Any:
         """The pending reply; None if the actor is known to be lost."""
         if self._actor is None:
-            with contextlib.suppress(Exception):
-                self._future.exception()  # which waits
+            self._wait_for_actor()
             if self._future.status == "error" and "Actor was lost" in str(self._future.exception()):
                 return None
             [self._actor] = gather(self._client, [self._future])
@@ -77,6 +79,15 @@ class _ActorSite(Site):
             return self._actor.perform(Sealed(calls))  # type: ignore[attr-defined]
         except RuntimeError:
             return None
+
+    def _wait_for_actor(self) -> None:
+        has_warned = False
+        while not self._future.done():
+            with contextlib.suppress(TimeoutError, CancelledError):
+                self._future.exception(_SECONDS_TO_WARN)
+            if not (has_warned or self._future.done() or self._client.nthreads()):
+                warnings.warn("The cluster has no workers. The fit waits for one, and then carries on.", stacklevel=1)
+                has_warned = True
 
     def _wait(self, reply: Any) -> Any:
         while reply is not None:
@@ -105,6 +116,8 @@ class _ActorSite(Site):
 
     def _rebuild(self) -> Any:
         """From the input's graph, the trees so far, and this round's calls, the last of which is unanswered."""
+        if self._client.status != "running":
+            raise RuntimeError("The Dask client was closed, or lost its scheduler, during the fit.")
         self._future.cancel()
         self._future, self._actor = self._start(), None
         if self._checksum is not None:

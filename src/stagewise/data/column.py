@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -87,9 +86,6 @@ def learn_plain_labels(name: Hashable, raw: RawColumn, as_category: bool) -> tup
     levels[order] = np.cumsum(is_new) + (FIRST_LABEL - 1)
     column = _category(name, tuple(ascending[is_new].tolist()), {TEXT if str in types else NUMBER})
     return column, raw.spread(levels, MISSING, column.level_dtype)
-
-
-learn_text_column = partial(learn_plain_labels, as_category=False)
 
 
 def learn_column(name: Hashable, raw: RawColumn, as_category: bool) -> ColumnSchema:

@@ -8,6 +8,7 @@ import numpy as np
 from stagewise.data.binning import MAX_CATEGORY_CODES, ColumnBins, count_levels, sample_rows
 from stagewise.data.cells import EMPTY
 from stagewise.data.column import learn_column
+from stagewise.data.parts import without_stored_index
 from stagewise.data.schema import Schema
 from stagewise.data.sources import open_source
 from stagewise.data.sparse import SparseSource
@@ -21,7 +22,7 @@ def find_blind_spots(
     X: Any, rows: np.ndarray | None, table: Table, schema: Schema, bins: Sequence[ColumnBins], max_bins: int, least: int
 ) -> Iterator[str]:
     """Describe each. `table` is these `rows` of X; a split needs `least` rows. The model's own rows have none."""
-    source = open_source(X)
+    source = without_stored_index(open_source(X))
     if isinstance(source, SparseSource):
         source, rows = source.take(rows), None
     names = source.names if schema.has_names and source.names else [column.name for column in schema]

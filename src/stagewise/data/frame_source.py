@@ -87,7 +87,7 @@ def open_frame(X: Any) -> Source | None:
         return ArrowSource(table, table.schema.names, table.num_rows)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Collect it first, as with X.collect().")
+        raise TypeError("X is a lazy frame, and this needs it in memory. Call its collect() or compute() first.")
     return FrameSource(X, frame.columns, len(frame)) if isinstance(frame, nw.DataFrame) else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -11,6 +12,11 @@ import numpy as np
 from stagewise.data.schema_format import is_storable_name
 
 _SHOWN_ITEMS = 5
+
+
+def is_stored_index(name: Hashable) -> bool:
+    """Whether this is how pandas writes an unnamed index to Arrow and Parquet. It is no more a column there."""
+    return isinstance(name, str) and name.startswith("__") and re.fullmatch(r"__index_level_\d+__", name) is not None
 
 
 def check_names(given: list[Hashable]) -> list[Hashable]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from stagewise.data.cells import parse_cell, to_label
 from stagewise.data.column import ColumnSchema, learn_column
+from stagewise.data.parts import without_stored_index
 from stagewise.data.raw import Coded, from_objects
 from stagewise.data.schema import Schema
 from stagewise.data.sources import open_source
@@ -17,7 +18,7 @@ def with_orders(schema: Schema, X: Any, positions: Collection[int]) -> Schema:
     Such a column takes all its declared labels, so that one which no training row holds still has its place.
     """
     categories = [position for position in positions if schema.columns[position].is_category]
-    declared_order = getattr(open_source(X), "declared_order", None) if categories else None
+    declared_order = getattr(without_stored_index(open_source(X)), "declared_order", None) if categories else None
     if declared_order is None:
         return schema
     columns = list(schema.columns)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stagewise.data.names import is_stored_index
 from stagewise.data.raw import Coded, Dense, RawColumn
 from stagewise.data.sources import Source, open_source
 
@@ -51,7 +52,7 @@ class OnePart(Parts):
     """A table in memory, beside one that is not."""
 
     def __init__(self, X: Any) -> None:
-        self._source = source = open_source(X)
+        self._source = source = without_stored_index(open_source(X))
         self.names, self.n_columns, self.is_unordered = source.names, source.n_columns, source.is_unordered
         self._take_sizes([source.n_rows])
 
@@ -79,6 +80,12 @@ class Chosen(Source):
 
     def declared_order(self, index: int) -> list[Any] | None:
         return _declared_order(self._source, self._position(index))
+
+
+def without_stored_index(source: Source) -> Source:
+    if source.names is None or not any(map(is_stored_index, source.names)):
+        return source
+    return Chosen(source, [name for name in source.names if not is_stored_index(name)])
 
 
 def _column(source: Source, index: int) -> RawColumn:

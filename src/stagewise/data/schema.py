@@ -13,7 +13,7 @@ from stagewise.data import limits
 from stagewise.data.column import ColumnSchema, learn_plain_column, may_have_ties
 from stagewise.data.matching import Matcher
 from stagewise.data.names import check_names, choose_categories, find_position, is_integer, positions_of, show
-from stagewise.data.parts import Parts
+from stagewise.data.parts import Parts, without_stored_index
 from stagewise.data.raw import Dense
 from stagewise.data.readers import LabelReader, NumberReader, learn_and_read, make_reader
 from stagewise.data.roles import ROLES, check_roles, read_role, roles_from_dict
@@ -243,7 +243,7 @@ def learn_schema(
     """Learn the schema of X and read X under it. Only the row numbers in `rows`, if given, play a part."""
     if not isinstance(handle_unknown, str) or handle_unknown not in ("auto", "ignore", "error"):
         raise ValueError(f'handle_unknown must be "auto", "ignore" or "error", not {handle_unknown!r}.')
-    source = open_source(X)
+    source = without_stored_index(open_source(X))
     n_rows = source.n_rows if rows is None else len(rows)
     _check_shape(n_rows, source.n_columns)
     has_names = source.names is not None

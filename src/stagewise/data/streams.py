@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stagewise.data.frame_source import list_arrow
-from stagewise.data.names import refuse_duplicates
+from stagewise.data.names import is_stored_index, refuse_duplicates
 from stagewise.data.parts import SPOT_CHECKS, Chosen, Parts, Work, changed_between_readings
 
 Reader = Callable[[list[Any], int], Iterable[Any]]  # gives these columns as Arrow tables, of about so many rows
@@ -42,6 +42,7 @@ def _read_lazy_frame(frame: Any, known: list[Any], names: list[Any], n_rows: int
     import polars
 
     chosen = frame.select(polars.nth(list(map(known.index, names))))  # a name might be read as a pattern
+    chosen = chosen.cast({polars.Int128: polars.Decimal(38, 0)})  # which Arrow lacks
     return (part.to_arrow() for part in chosen.collect_batches(chunk_size=n_rows))
 
 
@@ -69,7 +70,7 @@ class Stream(Parts):
         """The columns that are set `apart`, such as the target, are no part of the table. `read_apart` comes first."""
         names, self._read = open_stream(X)
         refuse_duplicates(names)
-        self.names, self._apart = [name for name in names if name not in apart], list(apart)
+        self.names, self._apart = [name for name in names if not (name in apart or is_stored_index(name))], list(apart)
         self.n_columns, self._part_rows = len(self.names), rows_in_a_part(len(names), budget)
         self._spots: dict[tuple[int, Hashable], int] = {}
 

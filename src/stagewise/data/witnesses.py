@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from stagewise.data.column import ColumnSchema, learn_column, learn_text_column, may_have_ties
+from stagewise.data.column import ColumnSchema, learn_column, learn_plain_labels, may_have_ties
 from stagewise.data.parts import Parts, join_columns
 from stagewise.data.raw import Coded, Dense, RawColumn, from_objects
 from stagewise.data.sources import Source
@@ -40,7 +40,7 @@ def _learn(
                 kept[:] = [_distinct(join_columns(kept))]
     columns = {}
     for index, kept in witnesses.items():
-        text = learn_text_column(names[index], raw := join_columns(kept))
+        text = learn_plain_labels(names[index], raw := join_columns(kept), index in categories)
         columns[index] = text[0] if text else learn_column(names[index], raw, index in categories)
     return columns, abridged
 

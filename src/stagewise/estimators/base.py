@@ -15,10 +15,10 @@ from stagewise.data.fingerprint import extend_fingerprint, take_fingerprint
 from stagewise.data.orders import with_orders
 from stagewise.data.schema import Schema, count_rows, learn_schema
 from stagewise.data.table import Table, is_cupy
+from stagewise.estimators.constraints import monotone_columns
 from stagewise.estimators.domains import check_parameters, is_auto
 from stagewise.estimators.parted import Given, fetch_samples, opened
 from stagewise.estimators.problem import Rows
-from stagewise.estimators.resolve import monotone_columns
 from stagewise.estimators.targets import Labelled, as_regression_targets, read_labelled, refuse_invalid
 from stagewise.estimators.training import Training
 from stagewise.estimators.warm_start import Earlier, find_earlier

@@ -8,14 +8,12 @@ from typing import Any
 from stagewise.boosting.journal import Journal
 from stagewise.boosting.plan import Plan
 from stagewise.callbacks import Checkpoint
-from stagewise.data.fingerprint import Fingerprint
+from stagewise.data.fingerprint import hash_rows
 from stagewise.estimators.problem import Rows
 from stagewise.runtime.digest import digest
 
 
-def journal_for(
-    given: dict[str, Any], plan: Plan, training: Rows, fingerprint: Fingerprint | None
-) -> contextlib.AbstractContextManager[Journal | None]:
+def journal_for(given: dict[str, Any], plan: Plan, training: Rows) -> contextlib.AbstractContextManager[Journal | None]:
     checkpoints = [each for each in given["callbacks"] or () if isinstance(each, Checkpoint)]
     if not checkpoints:
         return contextlib.nullcontext()
@@ -29,5 +27,5 @@ def journal_for(
             f"A Checkpoint cannot resume a fit with {what}. Save the model in a callback, and use warm_start."
         )
     _, y, weights, _ = training.labelled
-    fit = digest(*plan.essentials, y, weights, fingerprint and fingerprint.training.hashes)
+    fit = digest(*plan.essentials, y, weights, hash_rows(training.table))
     return Journal(Path(checkpoints[0].path), checkpoints[0].seconds, fit).kept_until_done()

@@ -13,12 +13,14 @@ from stagewise.boosting.plan import USUAL_BUDGET
 from stagewise.data.binning import spaced_rows
 from stagewise.data.fingerprint import MOST_HASHES
 from stagewise.data.lazy_kinds import is_dask, is_stream
-from stagewise.data.names import show
+from stagewise.data.names import is_integer, show
 from stagewise.data.parts import OnePart
 from stagewise.data.spread_table import SpreadTable
 from stagewise.data.table import Table
 from stagewise.estimators.domains import is_estimator
 from stagewise.estimators.targets import as_array
+
+_NO_NAMES = "X has no column names: it is not a dataframe, a pyarrow.dataset.Dataset or a Polars lazy frame"
 
 
 class Given(NamedTuple):
@@ -55,25 +57,35 @@ def _refuse_unsupported(estimator: Any) -> None:
 
 def _named(value: Any, columns: Sequence[Hashable], argument: str) -> list[Hashable]:
     """The columns that an argument names, if it does."""
-    if isinstance(value, str) and value not in columns:
-        known = f"X has no such column; it has {show(list(columns))}" if columns else "X has no column names"
-        raise ValueError(f"{argument} names the column {value!r}, but {known}.")
-    names = [value] if isinstance(value, str) else value if isinstance(value, list) else []
-    return names if all(isinstance(name, str) and name in columns for name in names) else []
+    if is_stream(value):
+        raise ValueError(f"{argument} is a lazy frame. Put it in X, and give its column's name.")
+    is_list = isinstance(value, list) and len(value) <= len(columns)
+    if isinstance(value, str) or (is_integer(value) and columns):
+        names = [value]
+    else:
+        names = value if is_list and any(isinstance(each, str) and each in columns for each in value) else []
+    if absent := [name for name in names if name not in columns]:
+        known = f"X has no such column; it has {show(list(columns))}" if columns else _NO_NAMES
+        raise ValueError(f"{argument} names the column {absent[0]!r}, but {known}.")
+    return names
 
 
-def _split_frame(given: Given, suffix: str) -> Given:
-    """In memory. A list there is always a list of targets, and not of names."""
-    names = {field: value for field, value in given._asdict().items() if isinstance(value, str) and field != "X"}
-    if not names:
+def _split_frame(given: Given, suffix: str, takes_lists: bool = False) -> Given:
+    """In memory, where a list is a list of targets, unless the other table is lazy."""
+    kinds = (str, int, list) if takes_lists else (str, int)
+    beside = {field: value for field in ("y", "weights") if isinstance(value := getattr(given, field), kinds)}
+    if not beside:
         return given
     import narwhals as nw
 
     frame = nw.from_native(given.X, eager_only=True, pass_through=True)
-    for field, name in names.items():
-        _named(name, frame.columns if isinstance(frame, nw.DataFrame) else [], _argument(field, suffix))
-    columns = {field: frame.get_column(name).to_native() for field, name in names.items()}
-    return given._replace(X=frame.drop(list(names.values())).to_native(), **columns)
+    columns = frame.columns if isinstance(frame, nw.DataFrame) else []
+    named = {field: _named(value, columns, _argument(field, suffix)) for field, value in beside.items()}
+    for field, names in named.items():
+        own = [frame.get_column(name).to_native() for name in names]
+        beside[field] = np.column_stack(list(map(as_array, own))) if len(own) > 1 else own[0] if own else beside[field]
+    apart = [name for names in named.values() for name in names]
+    return given._replace(X=frame.drop(apart).to_native(), **beside) if apart else given
 
 
 def _argument(field: str, suffix: str) -> str:
@@ -83,7 +95,7 @@ def _argument(field: str, suffix: str) -> str:
 def _open(given: Given, suffix: str, budget: int, stack: contextlib.ExitStack) -> Given:
     X, beside = given.X, {"y": given.y, "weights": given.weights}
     if not (is_stream(X) or is_dask(X)):
-        X, y, weights = _split_frame(given, suffix)
+        X, y, weights = _split_frame(given, suffix, takes_lists=True)
         return Given(OnePart(X), y, weights)
     columns = _column_names(X)
     named = {field: _named(value, columns, _argument(field, suffix)) for field, value in beside.items()}

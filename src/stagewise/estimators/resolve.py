@@ -9,7 +9,7 @@ import numpy as np
 from stagewise.boosting.folds import count_foldable
 from stagewise.boosting.plan import USUAL_BUDGET, Plan
 from stagewise.data.schema import Schema
-from stagewise.estimators.constraints import monotone_columns, read_constraints
+from stagewise.estimators.constraints import read_constraints
 from stagewise.estimators.domains import FINITE, is_auto, is_estimator
 from stagewise.estimators.targets import Labelled
 from stagewise.losses import Loss
@@ -18,8 +18,6 @@ from stagewise.losses.margins import HingeLink
 from stagewise.losses.votes import MarginLink
 from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
-
-__all__ = ["follows_recipe", "make_plan", "monotone_columns", "resolve", "suited_to"]
 
 _FOLDS, _LEARNING_RATE, _OUTERMOST_ROWS = 5, 0.1, 20
 _FEWEST_ROWS_TO_HOLD_OUT, _MANY_ROWS, _MOST_ROUNDS = 10, 30_000, 2500

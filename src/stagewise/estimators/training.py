@@ -57,7 +57,7 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
             resolve(given, schema, training.table.n_rows, classes, validation is not None) | chosen
         )
         plan = replace(make_plan(given, resolved, schema, loss, unit), clock=clock)
-        with journal_for(given, plan, training, self._fingerprint) as journal:
+        with journal_for(given, plan, training) as journal:
             plan = replace(plan, journal=journal)
             if follows_recipe(given, resolved):
                 self._train_by_recipe(schema, training, validation, plan, given)

@@ -39,7 +39,8 @@ class Track:
 
             def start(entry: tuple[Split, Crosses, Plan], team: Team) -> Run:
                 split, crosses, plan = entry
-                plan = replace(plan, tuning=replace(plan.tuning, pool_bytes=plan.tuning.pool_bytes // len(entries)))
+                tuning = replace(plan.tuning, pool_bytes=plan.tuning.pool_bytes // len(entries))
+                plan = replace(plan, tuning=tuning, memory_budget=plan.memory_budget // len(entries))
                 return stack.enter_context(start_run(*self.bank.pose(split, plan, crosses), team))
 
             yield self.map(start, entries)

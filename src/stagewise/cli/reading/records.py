@@ -12,6 +12,7 @@ import pyarrow as pa
 from stagewise.cli.problems import DataProblem
 from stagewise.cli.reading.names import tidy
 from stagewise.cli.reading.source import Desk, Source, fetch, literal, pass_on_interrupt, rows_at_once
+from stagewise.data.names import is_stored_index
 
 
 class _Queried(Source):
@@ -48,7 +49,7 @@ class Parquet(_Queried):
     def _read_names(self) -> list[str]:
         self._table = f"read_parquet({self._path}, hive_partitioning = false)"
         names = self._desk.query(f"SELECT * FROM {self._table}").columns
-        return ["" if re.fullmatch(r"__index_level_\d+__", name) else tidy(name) for name in names]
+        return ["" if is_stored_index(name) else tidy(name) for name in names]
 
     def _select(self, columns: Sequence[int]) -> str:
         return f"SELECT {', '.join(f'#{at + 1} AS c{at}' for at in columns)} FROM {self._table}"
