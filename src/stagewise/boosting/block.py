@@ -68,7 +68,7 @@ class Block:
         return {name: getattr(self.rows.shards.held, name) for name in ("narrow", "wide", "stripes")}
 
     def checksum(self) -> int:
-        return zlib.crc32(self.codes["wide"], zlib.crc32(self.codes["narrow"]))
+        return zlib.crc32(self.codes["wide"].reshape(-1).data, zlib.crc32(self.codes["narrow"].reshape(-1).data))
 
     @lasting
     def add_hand(self, kind: Callable[..., Any], *arguments: Any) -> None:

@@ -73,7 +73,9 @@ def _named(value: Any, columns: Sequence[Hashable], argument: str) -> list[Hasha
 def _split_frame(given: Given, suffix: str, takes_lists: bool = False) -> Given:
     """In memory, where a list is a list of targets, unless the other table is lazy."""
     kinds = (str, int, list) if takes_lists else (str, int)
-    beside = {field: value for field in ("y", "weights") if isinstance(value := getattr(given, field), kinds)}
+    beside: dict[str, Any] = {
+        field: value for field in ("y", "weights") if isinstance(value := getattr(given, field), kinds)
+    }
     if not beside:
         return given
     import narwhals as nw
