@@ -7,6 +7,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from numba import config
 from numpy.testing import assert_array_equal
@@ -17,7 +18,10 @@ from stagewise import GBMRegressor, load
 from stagewise.boosting.training import train
 from stagewise.cuda import coding, driver, evaluation, forest, histogram, partition, predictor, scan
 from stagewise.cuda.compiler import _refuse_copied_calls
+from stagewise.data.binning import ColumnBins
+from stagewise.data.coding import make_coder
 from stagewise.losses import SquaredError
+from stagewise.runtime.memory import Elsewhere
 
 KERNELS = [
     coding.code_rows,
@@ -137,3 +141,16 @@ def test_a_call_that_python_copies_is_refused():
 
     with pytest.raises(TypeError, match="Python copied a call"):
         _refuse_copied_calls(copied)
+
+
+def test_a_mirrored_struct_points_to_the_copies_of_its_arrays():
+    sent = []
+
+    def upload(array):
+        sent.append(array.copy())
+        return Elsewhere(1000 * len(sent), array.dtype, array.nbytes)
+
+    driver.Card.mirror(SimpleNamespace(upload=upload), coder := make_coder([ColumnBins(np.arange(3.0))]))
+    *arrays, [record] = sent
+    assert [record[name][0] for name in ("lookups", "edges", "level_codes")] == [1000, 2000, 3000]
+    assert_array_equal(arrays[1], coder.edges)

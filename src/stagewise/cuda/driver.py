@@ -181,9 +181,8 @@ class Card:
         """Copy a struct to the card, with the arrays that it was given for its spans."""
         twin = type(struct)()
         ctypes.memmove(twin.address, struct.address, struct.dtype.itemsize)
-        twin.assign(
-            **{name: self.upload(value) for name, value in vars(struct).items() if isinstance(value, np.ndarray)}
-        )
+        arrays = {name: own for name in struct.kinds if isinstance(own := vars(struct).get(name), np.ndarray)}
+        twin.assign(**{name: self.upload(array) for name, array in arrays.items()})
         return self.upload(np.array([twin.record], struct.dtype))
 
     def launch(
