@@ -168,7 +168,7 @@ def test_one_add_a_row_finds_the_splits_that_a_histogram_for_each_class_does(mod
     monkeypatch.setattr(weighted, "suits_classes", lambda *given: verdicts.append(suits(*given)) or verdicts[-1])
     by_class = fingerprint(model.fit(X, classes_of(y, 9), weights)._model)
     monkeypatch.setattr(weighted, "suits_classes", lambda *given: False)
-    assert verdicts == [True]
+    assert set(verdicts) == {True}  # one for each grower
     assert fingerprint(model.fit(X, classes_of(y, 9), weights)._model) == by_class
 
 

@@ -31,8 +31,6 @@ _FEWEST_ROWS = 9  # that give a 90% interval
 
 
 class Calibrating(TableEstimator):
-    _was_stopped = False  # by a callback, in the latest fit
-
     @by_parts
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """A lower and an upper end for each row, between which y falls for this share of new rows.
@@ -109,7 +107,7 @@ class Calibrating(TableEstimator):
         scores, offsets = model.scores(table, self.n_jobs, X)[rows], model.offsets(table, X)
         return recalibrated(model, scores, None if offsets is None else offsets[rows], classes, labelled.weights)
 
-    def _calibrated(self, model: Model, problem: Problem, plan: Plan, held_out: HeldOut) -> Model:
+    def _calibrated(self, model: Model, problem: Problem, plan: Plan, held_out: HeldOut, was_stopped: bool) -> Model:
         """The model of an automatic fit, with what its held-out rows say about its errors."""
         targets, table = problem.targets, problem.tables[-1]
         if not is_regressor(self) or len(model.init) > 1:
@@ -117,7 +115,7 @@ class Calibrating(TableEstimator):
         if targets.has_validation:  # which the final model has not learned, so its own errors are known
             scores = table.by_row(model.scores, plan.n_jobs)[:, 0]
             evidence = Evidence(table, np.arange(table.n_rows), scores, targets.validation[0])
-        elif self._was_stopped and not _describes(held_out, model, problem):
+        elif was_stopped and not _describes(held_out, model, problem):
             return model
         else:
             evidence = Evidence(table, held_out.rows, held_out.scores[:, 0], targets.y[held_out.rows])

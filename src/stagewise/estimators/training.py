@@ -47,7 +47,6 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
     def _train(
         self, schema: Schema, loss: Loss, training: Rows, validation: Rows | None, earlier: Earlier | None, clock: Clock
     ) -> None:
-        self._was_stopped = False
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given = earlier.seeded(given) if earlier else given
         loss = with_scales(loss, schema, training, earlier.model.loss if earlier else None)
@@ -93,14 +92,14 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
 
     def _train_one(self, problem: Problem, plan: Plan, tables: Tables) -> tuple[Model, dict[str, np.ndarray]]:
         problem, scorers = self._add_estimators(problem, plan, tables), self._make_scorers(problem.targets, tables)
-        model, history = train(problem, plan, scorers, self._make_watcher())
+        model, history = train(problem, plan, scorers, self._make_watcher([]))
         return model, history.curves()
 
     def _train_by_recipe(
         self, schema: Schema, training: Rows, validation: Rows | None, plan: Plan, given: dict[str, Any]
     ) -> None:
         (problem, tables), resolved = make_problem(schema, training, validation, None, plan.loss), self.params_
-        targets, n_splits = problem.targets, 1
+        targets, n_splits, stopped_at = problem.targets, 1, list[int]()
         if validation is None:
             is_given = given["cv"] not in ("auto", None)
             problem = replace(problem, originals=find_originals(training.table, len(schema), targets.y))
@@ -121,7 +120,7 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
             n_members=None if is_auto(given["n_members"]) else int(given["n_members"]),
             scorer_for=None if resolved["scoring"] == "loss" else scorer_for,
             scorers=self._make_scorers(targets, tables),
-            watcher=self._make_watcher(),
+            watcher=self._make_watcher(stopped_at),
         )
         plan = replace(plan, patience=None) if is_auto(given["n_iter_no_change"]) else plan
         model, curves, held_out = fit_automatically(without_wild_targets(problem, plan), plan, request)
@@ -133,7 +132,7 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
             held_out = held_out._replace(rows=held_out.rows[is_original], scores=held_out.scores[is_original])
         if self._on_held_out:
             self._on_held_out(held_out, len(targets.y))
-        self._take(self._calibrated(model, problem, plan, held_out), curves)
+        self._take(self._calibrated(model, problem, plan, held_out, bool(stopped_at)), curves)
 
     def _add_estimators(self, problem: Problem, plan: Plan, tables: Tables) -> Problem:
         """What the user's own learner and `init` need."""
@@ -197,13 +196,15 @@ class Training(BoostingParameters, Calibrating, TableEstimator):
     def _as_given(self, targets: np.ndarray) -> np.ndarray:
         return targets
 
-    def _make_watcher(self) -> Watcher | None:
+    def _make_watcher(self, stopped_at: list[int]) -> Watcher | None:
+        """It adds to the list the round at which a callback stops the fit."""
         callbacks = [each for each in self.callbacks or () if not isinstance(each, Checkpoint)]
 
         def watch(model: Model, history: History) -> bool:
             so_far = copy.copy(self)._take(model, history.curves())
             answers = [callback(so_far.n_iter_, so_far.history_, so_far) for callback in callbacks]
-            self._was_stopped = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
-            return self._was_stopped
+            stops = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+            stopped_at.extend([so_far.n_iter_] * bool(stops))
+            return stops
 
         return watch if callbacks else None
