@@ -32,4 +32,6 @@ def take_columns(names: Sequence[Hashable], convert: Callable[[Any], np.ndarray]
 def open_partition(partition: Any, names: list[Hashable] | None, spots: str) -> Source:
     if _spots(partition) != spots:
         raise changed_between_readings()
+    if type(partition) is np.ndarray:  # one that came over the wire is unaligned, and each column would be copied alone
+        partition = np.require(partition, requirements="A")
     return open_source(partition) if names is None else Chosen(partition, names)
