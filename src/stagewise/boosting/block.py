@@ -10,6 +10,7 @@ import numpy as np
 from stagewise.boosting.holder import Targets, lasting, told
 from stagewise.boosting.threads import ThreadHolder
 from stagewise.data.binning import ColumnBins
+from stagewise.data.codes import Codes
 from stagewise.data.sources import Source
 from stagewise.data.spread_codes import BlockCoding
 from stagewise.losses import Loss
@@ -57,15 +58,23 @@ class Block:
 
     @lasting
     def load(self, coding: BlockCoding, targets: Targets, setting: Setting) -> None:
-        codes, self._sources = replace(coding.code(self._sources, self._team), bins=setting.bins), ()
-        _, loss, trees, tuning, step, n_training = setting
+        codes, self._sources = coding.code(self._sources, self._team), ()
+        self.hold(codes, targets, setting)
+
+    def hold(self, codes: Codes, targets: Targets, setting: Setting) -> None:
+        bins, loss, trees, tuning, step, n_training = setting
+        codes = replace(codes, bins=bins)
         self.rows = ThreadHolder(codes, targets, loss, trees, self._team, tuning, step, n_training)
-        self._summer = Summer(self.rows.shards, setting.bins, self._team)
+        self._summer = Summer(self.rows.shards, bins, self._team)
 
     @property
     def codes(self) -> dict[str, np.ndarray]:
         """By their fields in `Shards`."""
         return {name: getattr(self.rows.shards.held, name) for name in ("narrow", "wide", "stripes")}
+
+    def take_turns_with(self, other: "Block") -> None:
+        """An answer then holds only until either is called again."""
+        self._summer.take_turns_with(other._summer)
 
     def checksum(self) -> int:
         return zlib.crc32(self.codes["wide"].reshape(-1).data, zlib.crc32(self.codes["narrow"].reshape(-1).data))

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -12,6 +13,8 @@ from stagewise.data.parts import Parts
 from stagewise.data.sources import Source
 from stagewise.runtime.spill import Spilled, SpillFile
 from stagewise.runtime.team import Team
+
+_BY_COLUMN = "narrow", "wide"
 
 
 class Site(ABC):
@@ -45,12 +48,12 @@ class Hosting(Protocol):
 
 
 class _LocalSite(Site):
-    def __init__(self, block: Block, file: SpillFile | None) -> None:
+    def __init__(self, block: Block, file: SpillFile | None, spilled: dict[str, Spilled]) -> None:
+        """Some of the block's codes are `spilled` to the file already. The others follow."""
         super().__init__()
         self._block, self._file = block, file
-        self._spilled: dict[str, Spilled] = {}
         if file:
-            self._spilled = {name: file.write(array) for name, array in block.codes.items()}
+            self._spilled = {name: spilled.get(name) or file.write(array) for name, array in block.codes.items()}
             block.rows.share(**{name: array.reshape(-1)[:0].copy() for name, array in block.codes.items()})
 
     def _send(self, calls: list[Call]) -> Callable[[], Any]:
@@ -81,17 +84,26 @@ def read_sources(parts: Parts, wanted: Sequence[int], columns: Sequence[int]) ->
 
 @contextlib.contextmanager
 def host_here(
-    sources: Iterator[Source], groups: Sequence[list[int]], loads: Iterator[Call], team: Team, budget: int
+    sources: Iterator[Source], groups: Sequence[list[int]], loads: Iterator[Call], team: Team, n_in_memory: int
 ) -> Iterator[list[Site]]:
-    """Like `Hosting.host`, in one pass over the groups' parts."""
-    sites: list[Site] = []
+    """Like `Hosting.host`, in one pass over the groups' parts. Blocks after the first `n_in_memory` are spilled.
+
+    All are coded before any gets its scores and gradients, so that those never lie beside the reader's buffers.
+    """
+    sites, coded, first = list[Site](), list[Any](), None
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(SpillFile())
+        stack.callback(coded.clear)
         for group, load in zip(groups, loads, strict=True):
-            block = Block(itertools.islice(sources, len(group)), team)
-            block.perform([load])
-            budget -= sum(array.nbytes for array in block.codes.values())
-            sites.append(site := _LocalSite(block, file if budget < 0 else None))
-            stack.callback(site.close)
+            coding, *others = load.arguments
+            codes = coding.code(itertools.islice(sources, len(group)), team)
+            spilled = {name: file.write(getattr(codes, name)) for name in _BY_COLUMN if len(coded) >= n_in_memory}
+            coded.append((replace(codes, **dict.fromkeys(spilled)), spilled, others))
         next(sources, None)  # which checks that the table ends where it did
+        for codes, spilled, others in coded:
+            block = Block((), team)
+            block.hold(replace(codes, **{name: file.read(each) for name, each in spilled.items()}), *others)
+            block.take_turns_with(first := first or block)
+            sites.append(site := _LocalSite(block, file if spilled else None, spilled))
+            stack.callback(site.close)
         yield sites

@@ -78,8 +78,10 @@ def hold_spread(
                 sites = stack.enter_context(remote.host(groups, list(loads), plan.n_jobs))
             else:
                 sources = read_sources(parts, list(pieces), table.positions)
-                sites = stack.enter_context(host_here(sources, groups, loads, team, budget))
-                budget -= sum(coding.n_rows for coding, _ in codings) * _row_bytes(bins)
+                sizes = [coding.n_rows * _row_bytes(bins) for coding, _ in codings]
+                n_in_memory = sum(total <= budget for total in itertools.accumulate(sizes))
+                sites = stack.enter_context(host_here(sources, groups, loads, team, n_in_memory))
+                budget -= sum(sizes)
             blocks += [Placed(site, places) for site, (_, places) in zip(sites, codings, strict=True)]
         codings.clear()
         is_remote = codes.tables[0].values.is_remote  # idle threads here would spin on the workers' cores

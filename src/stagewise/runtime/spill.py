@@ -1,5 +1,6 @@
 """Arrays that are kept in a temporary file, and take memory only while they are read."""
 
+import math
 import mmap
 import tempfile
 from typing import NamedTuple, Self
@@ -13,11 +14,14 @@ _SLACK = 1 << 12  # kernels may read a little past an array's end
 class Spilled(NamedTuple):
     start: int
     dtype: np.dtype
-    size: int
+    shape: tuple[int, ...]
 
 
 class SpillFile:
-    """The file has no name, so the system removes it however the process ends. Write all arrays before reading one."""
+    """The file has no name, so the system removes it however the process ends.
+
+    Writing makes the next read map the file anew, and `release` reaches only the arrays of the latest mapping.
+    """
 
     def __init__(self) -> None:
         self._file, self._length = tempfile.TemporaryFile(prefix="stagewise-"), 0  # noqa: SIM115
@@ -44,11 +48,13 @@ class SpillFile:
                 "Set TMPDIR to a folder with more room",
             ) from None
         self._length = self._file.tell()
-        return Spilled(start, array.dtype, array.size)
+        return Spilled(start, array.dtype, array.shape)
 
     def read(self, spilled: Spilled) -> np.ndarray:
-        self._mapping = self._mapping or mmap.mmap(self._file.fileno(), self._length, access=mmap.ACCESS_READ)
-        return np.frombuffer(self._mapping, spilled.dtype, spilled.size, spilled.start)
+        if self._mapping is None or len(self._mapping) < self._length:
+            self._mapping = mmap.mmap(self._file.fileno(), self._length, access=mmap.ACCESS_READ)
+        values = np.frombuffer(self._mapping, spilled.dtype, math.prod(spilled.shape), spilled.start)
+        return values.reshape(spilled.shape)
 
     def release(self) -> None:
         """Let go of the pages that have been read. They stay in the system's cache for as long as it has room."""

@@ -13,7 +13,7 @@ from stagewise.data.binning import ColumnBins
 from stagewise.data.codes import Codes
 from stagewise.runtime.intrinsics import copy, invoke, pointer_of
 from stagewise.runtime.jit import kernel
-from stagewise.runtime.memory import Pair, Span, Struct, UInt8, zeros
+from stagewise.runtime.memory import Pair, Span, Struct, Structs, UInt8, zeros
 from stagewise.runtime.team import Team, run_tasks
 from stagewise.trees.grow import advance
 from stagewise.trees.grower import TreeSettings
@@ -77,6 +77,16 @@ class Summer:
         self._pool = cast(np.ndarray, shards.held.pool).reshape(-1, 2)
         self._changes = np.zeros(len(self._grower.requests) * self._widths.sum(), np.uint8)
         self._wire = _Wire(held=shards.held, cells=self._pool, changes=self._changes)
+
+    def take_turns_with(self, other: "Summer") -> None:
+        """Work in its memory. Each block's own would add up to megabytes a block, and be cold at every visit."""
+        held, lender = self._shards.held, other._shards.held
+        scratches = cast(Structs, held.scratch)
+        for own, lent in zip(scratches, cast(Structs, lender.scratch), strict=True):
+            own.partials = max(lent.partials, own.partials, key=len)
+        self._pool = other._pool
+        held.assign(pool=lender.pool, scratch=Structs(scratches))
+        self._wire.assign(cells=self._pool)
 
     def plant(self, rounders: np.ndarray, round_features: np.ndarray) -> None:
         self._grower.rounders[:], self._grower.round_features[:] = rounders, round_features
