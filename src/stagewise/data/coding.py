@@ -14,7 +14,7 @@ from stagewise.data.grids import Shortcut
 from stagewise.data.table import TABLE_DTYPES, SparseColumns, Table
 from stagewise.runtime.intrinsics import as_bytes, copy, count_below, floats_at, invoke, lesser
 from stagewise.runtime.jit import inline, kernel
-from stagewise.runtime.lowering import F64, I64, SpanType, primitive
+from stagewise.runtime.lowering import F64, I8, I64, SpanType, primitive
 from stagewise.runtime.memory import Int32, Span, Struct, UInt16, address_of_array, zeros
 
 TILE = 256  # rows coded at a time: the cache lines of a C-ordered table then serve the next columns too
@@ -134,12 +134,19 @@ def _emit_reads(builder: ir.IRBuilder, kinds: Any, start: Any, stride: Any, numb
     for number, dtype in enumerate(_DTYPES):
         stored = {"float64": F64, "float32": ir.FloatType()}.get(dtype.name) or ir.IntType(8 * dtype.itemsize)
         widen = {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)
-        with (
-            builder.if_then(builder.icmp_signed("==", number_type, I64(number))),
-            cgutils.for_range(builder, builder.extract_value(span, 1)) as loop,
-        ):
-            address = builder.inttoptr(builder.add(start, builder.mul(loop.index, stride)), stored.as_pointer())
-            builder.store(widen(builder.load(address), F64), builder.gep(values, [loop.index]))
+        is_own = builder.icmp_signed("==", number_type, I64(number))
+        # Floats that lie side by side get a loop with a known stride, which is vectorised.
+        is_dense = builder.icmp_signed("==", stride, I64(dtype.itemsize)) if dtype.kind == "f" else is_own.type(0)
+        for step, suits in [(stride, builder.not_(is_dense)), (I64(dtype.itemsize), is_dense)][
+            : 1 + (dtype.kind == "f")
+        ]:
+            with (
+                builder.if_then(builder.and_(is_own, suits)),
+                cgutils.for_range(builder, builder.extract_value(span, 1)) as loop,
+            ):
+                address = builder.gep(builder.inttoptr(start, I8.as_pointer()), [builder.mul(loop.index, step)])
+                value = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
+                builder.store(widen(value, F64), builder.gep(values, [loop.index]))
 
 
 @kernel

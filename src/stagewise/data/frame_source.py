@@ -20,6 +20,7 @@ from stagewise.data.raw import Coded, Dense, RawColumn, from_array, from_objects
 from stagewise.data.sources import Source
 from stagewise.runtime.lazy import cached_property
 
+_FEW_TO_FILL = 15_000  # to_numpy() fills gaps value by value: this many in the time that Polars takes to start a query
 _SHORT_COLUMN = 2000  # Python hashes this many strings in the time that Polars takes to start a cast
 _MICROSECOND_TYPES = frozenset({dt.datetime, dt.time, dt.timedelta})
 
@@ -51,7 +52,10 @@ class PolarsSource(FrameSource):
 
     def column(self, index: int) -> RawColumn:
         series = self._native.to_series(index)
-        return from_array(series.to_numpy(), series.name) if series.dtype.is_float() else super().column(index)
+        if not series.dtype.is_float():
+            return super().column(index)
+        filled = series.fill_null(np.nan) if len(series) > _FEW_TO_FILL and series.has_nulls() else series
+        return from_array(filled.to_numpy(), series.name)
 
     def python_rows(self) -> Sequence[Sequence[Any]] | None:
         rows = self._native.rows()

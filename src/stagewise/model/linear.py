@@ -8,7 +8,7 @@ from stagewise.data.binning import ColumnBins
 from stagewise.data.coding import TILE, tile_reader
 from stagewise.data.table import Table
 from stagewise.model.predictor import Predictor
-from stagewise.model.scoring import N_WALKERS, REPLAYED, Bench, Line, Lines, Scoring, replay, walk_rows
+from stagewise.model.scoring import N_WALKERS, Bench, Line, Lines, Scoring, replay, walk_rows
 from stagewise.runtime.intrinsics import greater, invoke, lesser
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.lazy import cached_property
@@ -92,8 +92,7 @@ def _replay_lines(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
     program, numbers = job.program, _read_numbers(job, bench, start, n_rows)
     for index in range(len(program.terms)):
         steps = program.steps[program.terms[index].first_step : program.terms[index].stop_step]
-        for row in range(0, n_rows, REPLAYED):
-            replay(steps, bench.bytes[row:], bench.leaves[row:], program.has_sets)
+        replay(steps, bench.bytes, bench.leaves[:n_rows], program.has_sets)
         _add_lines(job, bench, index, bench.leaves[:n_rows], numbers)
 
 

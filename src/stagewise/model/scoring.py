@@ -19,7 +19,6 @@ from stagewise.runtime.memory import CACHE_LINE, Int8, Int32, Span, Struct, UInt
 from stagewise.trees.tree import Slope
 
 MAX_REPLAYED_LEAVES = 256
-REPLAYED = 128  # rows at a time: four AVX2 registers, which leaves enough for the rest
 N_WALKERS = 1024
 _STEPS_BETWEEN_ARRIVALS = 3
 
@@ -100,7 +99,7 @@ def score_tile(job: Scoring, index: int, thread: int) -> None:
 
 
 def replay(steps: Span[Step], views: Span[Int8], leaves: Span[UInt8], has_sets: bool) -> None:
-    """Find the leaves of `REPLAYED` rows, holding their leaf numbers in vector registers.
+    """Find the leaves of a tile's rows, holding their leaf numbers in vector registers. A whole tile may be written.
 
     For step i: `leaves[(leaves == step.leaf) & (views[step.view_index] & step.mask > step.cut)] = i + 1`.
     Without sets every mask is full, and is left out.
@@ -109,27 +108,31 @@ def replay(steps: Span[Step], views: Span[Int8], leaves: Span[UInt8], has_sets: 
 
 @primitive(replay, SpanType, SpanType, SpanType, types.Boolean, result=lambda *kinds: types.void(*kinds))
 def _emit_replay(builder: ir.IRBuilder, kinds: Any, steps: Any, views: Any, leaves: Any, has_sets: Any) -> None:
-    row = ir.VectorType(I8, REPLAYED)
+    is_short = builder.icmp_signed("<=", builder.extract_value(leaves, 1), I64(TILE // 2))
+    for width, suits in (TILE // 2, is_short), (TILE, builder.not_(is_short)):
+        for is_masked in True, False:
+            with builder.if_then(builder.and_(suits, has_sets if is_masked else builder.not_(has_sets))):
+                found = _emit_steps(builder, kinds, steps, views, ir.VectorType(I8, width), is_masked)
+                builder.store(found, builder.bitcast(builder.extract_value(leaves, 0), found.type.as_pointer()), 64)
+
+
+def _emit_steps(builder: ir.IRBuilder, kinds: Any, steps: Any, views: Any, row: Any, is_masked: bool) -> ir.Value:
     current = cgutils.alloca_once_value(builder, row(None))
-    with builder.if_else(has_sets) as branches:
-        for branch, is_masked in zip(branches, (True, False), strict=True):
-            with branch, cgutils.for_range(builder, builder.extract_value(steps, 1)) as loop:
-                step = element_address(builder, kinds[0], steps, loop.index)
-                view, *operands = (
-                    load(builder, builder.gep(step, [I64(Step.dtype.fields[name][1])]), kind)  # type: ignore[index]
-                    for name, kind in Step.kinds.items()
-                )
-                mask, cut, leaf = (splat(builder, builder.trunc(each, I8), REPLAYED) for each in operands)
-                address = element_address(builder, kinds[1], views, builder.mul(view, I64(TILE)))
-                tested = builder.load(builder.bitcast(address, row.as_pointer()), align=64)
-                goes_right = builder.icmp_signed(">", builder.and_(tested, mask) if is_masked else tested, cut)
-                before, new_leaf = (
-                    builder.load(current),
-                    splat(builder, builder.trunc(builder.add(loop.index, I64(1)), I8), REPLAYED),
-                )
-                moves = builder.and_(builder.icmp_signed("==", before, leaf), goes_right)
-                builder.store(builder.select(moves, new_leaf, before), current)
-    builder.store(builder.load(current), builder.bitcast(builder.extract_value(leaves, 0), row.as_pointer()), align=64)
+    with cgutils.for_range(builder, builder.extract_value(steps, 1)) as loop:
+        step = element_address(builder, kinds[0], steps, loop.index)
+        view, *operands = (
+            load(builder, builder.gep(step, [I64(Step.dtype.fields[name][1])]), kind)  # type: ignore[index]
+            for name, kind in Step.kinds.items()
+        )
+        operands.append(builder.add(loop.index, I64(1)))
+        mask, cut, leaf, new_leaf = (splat(builder, builder.trunc(each, I8), row.count) for each in operands)
+        address = element_address(builder, kinds[1], views, builder.mul(view, I64(TILE)))
+        tested = builder.load(builder.bitcast(address, row.as_pointer()), align=64)
+        goes_right = builder.icmp_signed(">", builder.and_(tested, mask) if is_masked else tested, cut)
+        # No row is in the new leaf yet. Testing so leaves only one comparison that must wait for the last step.
+        before, leaving = builder.load(current), builder.select(goes_right, leaf, new_leaf)
+        builder.store(builder.select(builder.icmp_signed("==", before, leaving), new_leaf, before), current)
+    return builder.load(current)
 
 
 @inline
@@ -147,8 +150,7 @@ def replay_terms(job: Scoring, bench: Bench, start: int, n_rows: int) -> None:
             steps = job.program.steps[term.first_step : term.stop_step]
             for byte in range(0, 8 * len(steps) + CACHE_LINE, CACHE_LINE):
                 prefetch(address_of(values[term.first_value :]) + byte)
-            for row in range(0, n_rows, REPLAYED):
-                replay(steps, bench.bytes[row:], leaves[member * TILE + row :], job.program.has_sets)
+            replay(steps, bench.bytes, leaves[member * TILE :][:n_rows], job.program.has_sets)
             if len(job.leaves) and term.tree >= 0:
                 wanted = _wanted_leaves(job, term.tree, start)
                 for row in range(n_rows):
