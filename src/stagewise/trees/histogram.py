@@ -4,6 +4,7 @@ from stagewise.data.codes import BYTE_CODES
 from stagewise.runtime.intrinsics import as_integers, clear, invoke
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span
+from stagewise.runtime.running import accumulate
 from stagewise.trees.gain import count_of
 from stagewise.trees.layout import Feature, Sweep
 from stagewise.trees.scan import Search
@@ -47,9 +48,7 @@ def _cumulate(raw: Span[Pair], feature: Feature, cells: Span[Pair]) -> None:
     cells[0] = running
     cells = cells[first_code : feature.n_cells]
     if feature.ends_lane:  # not `block == 1`: features of one code may follow, and need the total
-        for digit in range(len(cells)):
-            running += raw[digit]
-            cells[digit] = running
+        accumulate(raw[: len(cells)], cells, running)
         return
     for digit in range(len(cells)):
         for rest in range(block):
