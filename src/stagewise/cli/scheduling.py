@@ -116,11 +116,11 @@ class Cluster(Place):
             yield from columns
 
     def perform(self, jobs: Sequence[Any]) -> list[Any]:
-        from stagewise.cluster.tasks import gather, releasing
+        from stagewise.cluster.tasks import explaining_losses, releasing
 
-        with releasing() as futures:
+        with releasing() as futures, explaining_losses():
             futures += [self._client.submit(job, pure=False) for job in jobs]
-            return gather(self._client, futures)
+            return self._client.gather(futures)
 
     def table(self, data: Data, columns: Sequence[Seen], is_kept: np.ndarray) -> Any:
         return _OnWorkers(super().table(data, columns, is_kept), is_kept, self, len(self._workers))

@@ -15,7 +15,7 @@ from stagewise.boosting.block import Call
 from stagewise.boosting.sites import Site
 from stagewise.cluster.partitions import describe, open_partition, take_columns
 from stagewise.cluster.sites import host_blocks
-from stagewise.cluster.tasks import Sealed, explaining_losses, gather, releasing
+from stagewise.cluster.tasks import Sealed, explaining_losses, releasing
 from stagewise.data.names import is_stored_index, refuse_duplicates
 from stagewise.data.parts import Parts, Work
 
@@ -49,15 +49,17 @@ def delayed_parts(collection: Any) -> list[Any]:
 
 @contextlib.contextmanager
 def computed(client: Client, collections: Sequence[Any]) -> Iterator[list[list[Future]]]:
-    """The partitions of each. Those of one graph are computed together, so that they agree on an arbitrary order."""
-    with releasing() as futures:
+    """The partitions of each. Those of one graph are computed together, so that they agree on an arbitrary order.
+
+    Any call that is given a lost one raises, so the whole block is watched for that.
+    """
+    with releasing() as futures, explaining_losses():
         persisted = client.persist(list(map(by_rows, collections)))
         try:  # futures of our own, so that releasing them takes nothing away from the user
             delayed = (list(map(dask.delayed(_itself, pure=False), parts)) for parts in map(delayed_parts, persisted))
             found = list(map(client.compute, delayed))
             futures += [future for own in found for future in own]
-            with explaining_losses():
-                wait(futures)  # until the scheduler knows that they depend on `persisted`
+            wait(futures)  # until the scheduler knows that they depend on `persisted`
         finally:
             persisted.clear()
         yield found
@@ -66,7 +68,7 @@ def computed(client: Client, collections: Sequence[Any]) -> Iterator[list[list[F
 def apply_to_each(client: Client, work: Callable[[Any], Any], partitions: list[Future]) -> list[Any]:
     with releasing() as futures:
         futures += client.map(_apply, [Sealed(work)] * len(partitions), partitions, pure=False)
-        return [each.content for each in gather(client, futures)]
+        return [each.content for each in client.gather(futures)]
 
 
 class ClusterParts(Parts):
@@ -102,7 +104,7 @@ class ClusterParts(Parts):
                 sealed = Sealed((self._opening(part), own))
                 futures.append(self._client.submit(_work_on, shared, self._partitions[part], sealed, pure=False))
             for first in range(1, len(futures), _GATHERED_AT_ONCE):
-                yield from (each.content for each in gather(self._client, futures[first:][:_GATHERED_AT_ONCE]))
+                yield from (each.content for each in self._client.gather(futures[first:][:_GATHERED_AT_ONCE]))
 
     def _homes(self, parts: Sequence[int]) -> dict[int, str | None]:
         """None for one that is being computed again."""

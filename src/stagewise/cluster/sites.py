@@ -1,6 +1,9 @@
 """A block as an actor on a worker. Dask does not restore actors, so a lost one is made again from its calls."""
 
+import asyncio
 import contextlib
+import math
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -12,13 +15,14 @@ from distributed import Client, Future, LocalCluster, get_worker
 from stagewise.boosting.block import Block, Call
 from stagewise.boosting.sites import Site
 from stagewise.cluster.partitions import open_partition
-from stagewise.cluster.tasks import Sealed, gather
+from stagewise.cluster.tasks import Sealed
 from stagewise.data.parts import changed_between_readings
 from stagewise.runtime.team import Team, count_threads
 
 _MOST_LOSSES = 3  # in a row, for one call
 _SECONDS_BETWEEN_LOOKS = 0.5  # at an actor's status: a call to a worker that is gone may never be answered
 _SECONDS_TO_WARN = 20.0
+_MOST_SECONDS_ON_THE_LOOP = 0.1
 _CHECKSUM = Call(0, "checksum", ())
 
 
@@ -30,13 +34,22 @@ class Host:
         n_threads = get_worker().state.nthreads
         sources = (open_partition(each, *opening) for each, opening in zip(partitions, openings, strict=True))
         self._block = Block(sources, Team(min(n_threads, count_threads(n_jobs or n_threads))))
+        self._seconds: dict[tuple[str, ...], float] = {}  # that the last calls of these methods took
 
-    def perform(self, calls: Sealed) -> Sealed:
+    async def perform(self, calls: Sealed) -> Sealed:
+        """Quick calls stay on the worker's event loop: going to a thread and back adds a tenth to a fit."""
+        methods, start = tuple(call.method for call in calls.content), time.perf_counter()
+        is_quick = self._seconds.get(methods, math.inf) < _MOST_SECONDS_ON_THE_LOOP
+        answer = self._attempt(calls.content) if is_quick else await asyncio.to_thread(self._attempt, calls.content)
+        self._seconds[methods] = time.perf_counter() - start
+        return Sealed(answer)
+
+    def _attempt(self, calls: list[Call]) -> Any:
         """The answer, or the error. One that was raised could not be told from the loss of the connection."""
         try:
-            return Sealed(self._block.perform(calls.content))
+            return self._block.perform(calls)
         except Exception as error:
-            return Sealed(error)
+            return error
 
 
 class _Lost(Exception):
@@ -74,7 +87,7 @@ class _ActorSite(Site):
             self._wait_for_actor()
             if self._future.status == "error" and "Actor was lost" in str(self._future.exception()):
                 return None
-            [self._actor] = gather(self._client, [self._future])
+            self._actor = self._future.result()
         try:
             return self._actor.perform(Sealed(calls))  # type: ignore[attr-defined]
         except RuntimeError:

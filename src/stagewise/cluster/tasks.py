@@ -53,8 +53,3 @@ def explaining_losses() -> Iterator[None]:
         ) from None
     except KilledWorker as error:
         raise RuntimeError(f"Workers keep dying on this input; they may have too little memory. {error}") from None
-
-
-@explaining_losses()
-def gather(client: Client, futures: list[Future]) -> list[Any]:
-    return client.gather(futures)
