@@ -11,7 +11,11 @@ INTRODUCTION = """\
 # Parameters
 
 Parameters are keyword-only. A value that you give is obeyed or refused, never ignored. After `fit`, `params_`
-shows what each `"auto"` became, and `GBMRegressor(**model.params_)` repeats the fit.
+shows what each `"auto"` became.
+
+*Auto* below is the value in a fit with a number for `n_estimators`, which `GBMRegressor(**model.params_)` repeats.
+The [default fit](defaults.md) chooses the rate, the trees' shape, L2, `subsample` and `max_features` for each of its
+members; `sklearn.base.clone` repeats that one.
 """
 
 

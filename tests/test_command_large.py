@@ -265,4 +265,4 @@ def test_no_scheduler_and_no_dask_are_named(files, monkeypatch):
     arguments = ["fit", files, "-t", "y", "-o", "m.sgw", "--scheduler", address]
     command(*arguments).failed(2, f"no Dask scheduler answers at {address}")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    command(*arguments).failed(2, 'pip install "stagewise[dask]"')
+    command(*arguments).failed(2, 'pip install ".[dask]"')

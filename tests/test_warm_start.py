@@ -139,6 +139,16 @@ def test_a_change_that_the_old_rounds_contradict_is_refused(name, value):
     assert model.n_iter_ == 5
 
 
+@pytest.mark.parametrize("make_table", [numeric_table, mixed_table])
+def test_a_default_fit_is_not_continued(make_table):
+    X, y = make_table()
+    model = GBMRegressor(n_members=1, learning_rate=0.5).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="cannot add rounds to a default fit"):
+        model.set_params(warm_start=True, n_estimators=model.n_iter_ + 5).fit(X, y)
+    assert_array_equal(model.predict(X), before)
+
+
 def test_asking_for_no_more_rounds_warns():
     X, y = numeric_table()
     model = started(X, y).set_params(n_estimators=5)

@@ -35,7 +35,7 @@ def connected(address: str) -> Iterator["Cluster"]:
         from distributed import Client
     except ImportError as error:
         raise UsageProblem(
-            f'--scheduler needs the extra "dask" ({error}). Run: pip install "stagewise[dask]"'
+            f'--scheduler needs the extra "dask" ({error}). In a clone, run: pip install ".[dask]"'
         ) from None
     if not address.strip():
         raise UsageProblem("--scheduler takes an address, such as tcp://10.0.0.5:8786.")

@@ -3,4 +3,4 @@
 try:
     import distributed  # noqa: F401
 except ImportError as error:
-    raise ImportError(f'Dask input needs the extra "dask" ({error}). Run: pip install "stagewise[dask]"') from None
+    raise ImportError(f'Dask input needs the extra "dask" ({error}). In a clone, run: pip install ".[dask]"') from None

@@ -137,7 +137,7 @@ class BoostingParameters:
     min_samples_leaf: Any = parameter(
         "auto",
         integer(1),
-        "Rows in a leaf, whatever their weights. Auto: 20.",
+        "Rows in a leaf, whatever their weights. Auto: 20; at most 16 if n_estimators is auto.",
     )
     min_child_weight: Any = parameter(
         "auto",
@@ -247,7 +247,7 @@ class BoostingParameters:
     device: Any = parameter(
         "auto",
         names("cpu", "cuda"),
-        "Where to train: on the CPU or an NVIDIA card, with the same result. Auto: the CPU.",
+        "Where to train. With a number for n_estimators, an NVIDIA card gives the CPU's model. Auto: the CPU.",
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stagewise.boosting.training import Plan
+from stagewise.boosting.plan import Plan
 from stagewise.data.coverage import find_blind_spots
 from stagewise.data.names import choose_categories, show
 from stagewise.data.roles import ROLES
@@ -99,6 +99,11 @@ def find_earlier(estimator: Any) -> Earlier | None:
         raise ValueError('warm_start needs a number for n_estimators, not "auto": the rounds to have in all.')
     if not estimator.__sklearn_is_fitted__():
         return None
+    if estimator._model.blend:
+        raise ValueError(
+            'warm_start cannot add rounds to a default fit (n_estimators="auto"), which is a calibrated average of '
+            f"several models. Give the first fit a number for n_estimators. {START_AFRESH}"
+        )
     if estimator.n_estimators < estimator.n_iter_:
         raise ValueError(
             f"n_estimators={estimator.n_estimators} counts all rounds under warm_start, "
