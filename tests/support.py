@@ -7,7 +7,8 @@ import pyarrow as pa
 from numpy.testing import assert_array_equal
 
 from stagewise.boosting.holder import Targets
-from stagewise.boosting.training import Plan, Problem, train
+from stagewise.boosting.plan import Plan, Problem
+from stagewise.boosting.training import train
 from stagewise.data.schema import learn_schema
 from stagewise.losses import LogLoss, MultinomialLogLoss, SquaredError
 from stagewise.trees.grower import TreeSettings

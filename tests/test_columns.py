@@ -188,6 +188,14 @@ def test_constant_and_empty_columns_change_nothing():
     assert_allclose(GBMRegressor(n_estimators=3).fit(padded.iloc[:, -4:], y).predict(padded), y.mean())
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_long_polars_column_keeps_its_gaps(dtype):
+    values = np.where(np.arange(20_000) % 7, np.arange(20_000) % 50, np.nan).astype(dtype)
+    frame, y = pl.DataFrame({"x": values}, nan_to_null=True), np.isnan(values) * 1.0
+    assert frame["x"].null_count() == y.sum()
+    assert_allclose(GBMRegressor(n_estimators=1, learning_rate=1.0).fit(frame, y).predict(frame), y, atol=1e-9)
+
+
 def test_any_memory_layout_gives_the_same_model():
     X, y = numeric_table()
     X = X.astype(np.float32).astype(np.float64)

@@ -67,7 +67,7 @@ def test_the_models_are_what_their_names_say():
 
 
 @every_model
-@pytest.mark.parametrize("n_rows", [1, 2, 8, 9, 33, 256, 257, 700])
+@pytest.mark.parametrize("n_rows", [1, 2, 8, 9, 33, 128, 129, 256, 257, 700])
 def test_batches_of_every_size(name, n_rows):
     estimator, X, _, stages = fitted(name)
     for start in range(0, min(len(X), 10 * n_rows), n_rows):
@@ -83,7 +83,7 @@ def test_single_records(name):
 @every_model
 def test_stages(name, monkeypatch):
     estimator, X, _, stages = fitted(name)
-    monkeypatch.setattr(model_module, "_STAGED_LEAVES", stages[0].size * (len(stages) // 3 + 1))
+    monkeypatch.setattr(model_module, "_LEAVES_AT_ONCE", stages[0].size * (len(stages) // 3 + 1))
     assert_array_equal(list(getattr(estimator, "staged_decision_function", estimator.staged_predict)(X)), stages)
 
 

@@ -212,3 +212,14 @@ def test_an_empty_stream_and_a_budget_without_one():
         GBMRegressor(memory_budget=10**6).fit(LABELLED, "y")
     with pytest.raises(ValueError, match="X has no column names"):
         GBMRegressor().fit(np.ones((9, 2)), "y")
+
+
+def test_blocks_hold_no_pages_of_the_file_between_visits(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    resident = []
+
+    def watch(round, history, model):
+        resident.extend(each.rss for each in psutil.Process().memory_maps(False) if str(tmp_path) in each.path)
+
+    GBMRegressor(n_estimators=2, memory_budget=20_000, callbacks=[watch]).fit(pl.from_pandas(LABELLED).lazy(), "y")
+    assert resident == [0, 0]  # one mapping, after each round

@@ -10,11 +10,9 @@ from stagewise.boosting.weighted import Task, WeightedTrees, Workshop, leaf_clas
 from stagewise.losses import LogLoss, Loss, MultinomialLogLoss, SquaredError
 from stagewise.losses.compiled import weighted_mean
 from stagewise.model.model import Model
+from stagewise.runtime.arrays import exp_of
 from stagewise.runtime.elementary import exp, log
-from stagewise.runtime.hashing import HASH_RANGE, mix
-from stagewise.runtime.intrinsics import floats_at
-from stagewise.runtime.jit import kernel
-from stagewise.runtime.memory import address_of_array
+from stagewise.runtime.hashing import HASH_RANGE, ROW_DRAW, mix
 from stagewise.trees.tree import Tree
 
 PERFECT_VOTE = 1.0  # of a tree without error, which is the last. Its formula gives infinity.
@@ -35,23 +33,10 @@ class Boosted(NamedTuple):
     errors: np.ndarray
 
 
-@kernel
-def _exponentiate(address: int, length: int) -> None:
-    values = floats_at(address, length)
-    for index in range(length):
-        values[index] = exp(values[index])
-
-
-def _exponentials(values: np.ndarray) -> np.ndarray:
-    """In place. NumPy's differ from CPU to CPU."""
-    _exponentiate.call(address_of_array(values), len(values))
-    return values
-
-
 ROW_LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda errors: errors,
     "square": np.square,
-    "exponential": lambda errors: 1.0 - _exponentials(-errors),
+    "exponential": lambda errors: 1.0 - exp_of(-errors),
 }
 
 
@@ -116,7 +101,7 @@ def _r2_rounds(shop: Workshop, learning_rate: float, row_loss: str, resamples: b
     noise = 1e-9 * np.abs(shop.targets).max()  # of a leaf's mean, which is summed in fixed point
     for index in count():
         key = mix(task.seed, index)
-        tree = trees.grow(_draw_counts(weights, mix(key, -2)) if resamples else weights, key)
+        tree = trees.grow(_draw_counts(weights, mix(key, ROW_DRAW)) if resamples else weights, key)
         errors = np.abs(tree.values[:, 0].take(trees.leaves) - shop.targets[0])
         largest = errors.max()
         losses = ROW_LOSSES[row_loss](errors / largest) if largest > noise else np.zeros_like(errors)
@@ -126,4 +111,4 @@ def _r2_rounds(shop: Workshop, learning_rate: float, row_loss: str, resamples: b
             yield Round(tree, vote, error)
         if not vote or error < LEAST_ERROR:
             return
-        weights = scaled_to_mean_one(weights * _exponentials(vote * (losses - losses.max())))
+        weights = scaled_to_mean_one(weights * exp_of(vote * (losses - losses.max())))

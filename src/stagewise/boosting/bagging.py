@@ -9,9 +9,8 @@ import numpy as np
 from stagewise.boosting.weighted import MOST_GATHERED_CELLS, Task, WeightedTrees, Workshop, leaf_classes, open_workshop
 from stagewise.losses import Loss, SquaredError
 from stagewise.losses.votes import BrierScore
-from stagewise.model.leaves import leaves_by_tree
 from stagewise.model.model import Model
-from stagewise.runtime.hashing import mix
+from stagewise.runtime.hashing import ROW_DRAW, mix
 from stagewise.runtime.team import Team
 from stagewise.trees.direct import most_direct_rows
 from stagewise.trees.jobs import grow_tree
@@ -29,7 +28,7 @@ class Bag:
 
     def counts(self, seed: int, tree: int) -> np.ndarray:
         """How often the tree draws each row."""
-        key, draws = mix(mix(seed, tree), -2), np.arange(self.n_drawn if self.replaces else self.n_rows)
+        key, draws = mix(mix(seed, tree), ROW_DRAW), np.arange(self.n_drawn if self.replaces else self.n_rows)
         if self.replaces:
             rows = mix(key, draws) * self.n_rows >> 32
         else:
@@ -93,7 +92,7 @@ def out_of_bag_scores(model: Model, task: Task, bag: Bag) -> np.ndarray:
     """Each row's raw scores from the trees that did not draw it; NaN if all did."""
     totals, n_trees = np.zeros((bag.n_rows, len(model.init))), np.zeros(bag.n_rows)
     for index, (tree, leaves) in enumerate(
-        zip(model.trees, leaves_by_tree(model, task.table, task.n_jobs), strict=True)
+        zip(model.trees, model.leaves_by_tree(task.table, task.n_jobs), strict=True)
     ):
         rows = np.flatnonzero(bag.counts(task.seed, index) == 0)
         totals[rows] += tree.values[leaves[rows]]

@@ -44,6 +44,9 @@ class Setting(NamedTuple):
     n_training: int
 
 
+Load = tuple[BlockCoding, Targets, Setting]  # the arguments of `Block.load`
+
+
 class Block:
     def __init__(self, sources: Iterable[Source], team: Team) -> None:
         self._sources, self._team, self._is_planted = sources, team, False

@@ -5,10 +5,8 @@ import numpy as np
 from stagewise.boosting.holder import CpuHolder, lasting
 from stagewise.boosting.threads import ThreadHolder
 from stagewise.model.dropout import NO_DROP, Drop
-from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.runtime.hashing import DROP_DRAW, HASH_RANGE, SKIP_DRAW, mix
 from stagewise.trees.tree import Tree
-
-_DROP_DRAW, _SKIP_DRAW = -4, -5  # of the round's key
 
 
 class _KeptLeaves:
@@ -51,8 +49,8 @@ class Dropout:
 
     def leave_out(self, key: int, n_rounds: int) -> Drop:
         """Choose the rounds and take them out of the scores. Half of all rounds drop nothing, or few would gain."""
-        chosen = np.flatnonzero(mix(mix(key, _DROP_DRAW), np.arange(n_rounds)) < self._threshold).tolist()
-        if mix(key, _SKIP_DRAW) & 1 or not chosen:
+        chosen = np.flatnonzero(mix(mix(key, DROP_DRAW), np.arange(n_rounds)) < self._threshold).tolist()
+        if mix(key, SKIP_DRAW) & 1 or not chosen:
             return NO_DROP
         self._leaves.leave_out(drop := Drop(tuple(chosen), len(chosen) / (len(chosen) + self._learning_rate)))
         return drop

@@ -9,7 +9,7 @@ from stagewise.boosting.sampling import Sample
 from stagewise.boosting.scores import ScoredRows
 from stagewise.losses.search import Runs, find_minima, sums_of
 from stagewise.model.borrowed import Learner, take
-from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.runtime.hashing import FEATURE_DRAW, HASH_RANGE, mix
 from stagewise.trees.features import sample_round_features
 
 _LEAST_CURVATURE = 1e-12  # as a share of the largest, so that gradient / curvature is finite
@@ -71,7 +71,7 @@ class LearnerFitter:
                 raise ValueError("A round's sample has no rows for base_learner to learn from. Raise subsample.")
             inputs = take(inputs, rows)
         if self._column_share < 1:
-            columns = np.flatnonzero(sample_round_features(mix(key, -1), inputs.shape[1], self._column_share))
+            columns = np.flatnonzero(sample_round_features(mix(key, FEATURE_DRAW), inputs.shape[1], self._column_share))
             inputs = take(inputs, columns, axis=1)
         learners = []
         for output, slopes in enumerate(scored.slopes):

@@ -11,12 +11,11 @@ import numpy as np
 
 from stagewise.boosting.holder import CpuHolder, Totals, told
 from stagewise.boosting.scores import ScoredRows
-from stagewise.runtime.hashing import HASH_RANGE, mix, row_hash
+from stagewise.runtime.hashing import HASH_RANGE, PROBE_DRAW, ROW_DRAW, mix, row_hash
 from stagewise.runtime.intrinsics import choose, greater, lesser
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Int32, Span, Struct
 
-_ROW_DRAW, _PROBE_DRAW = -2, -6  # of the round's key
 _PROBED_ROWS, _TILE_ROWS = 4096, 2048
 _TOP_SHARE = 2 / 3  # of a GOSS sample
 _LEAST_CHANCE = 1 / 16  # under MVS, as a share of `subsample`: it bounds the sums
@@ -69,7 +68,7 @@ class Sampler:
     def draw(self, key: int, totals: Totals) -> Sample:
         gradient_factor, hessian_factor = self._factors
         magnitudes = [(each * gradient_factor, curvature * hessian_factor) for each, curvature in totals.magnitudes]
-        return Sample(mix(key, _ROW_DRAW), self._threshold, magnitudes)
+        return Sample(mix(key, ROW_DRAW), self._threshold, magnitudes)
 
 
 class _Draw(Struct):
@@ -123,7 +122,7 @@ class GradientSampler(Sampler):
         gradients, hessians = map(math.fsum, zip(*sample.magnitudes, strict=True))
         balance = 0.0 if self._is_goss or not hessians else gradients / hessians
         if self._n_rows > _PROBED_ROWS:
-            probed = mix(mix(key, _PROBE_DRAW), probed) * self._n_rows >> 32
+            probed = mix(mix(key, PROBE_DRAW), probed) * self._n_rows >> 32
         sizes = np.sort(self._draws.sizes(probed, balance))
         certain_above, chance_per_size, least = (_goss if self._is_goss else _mvs)(sizes, self._share)
         self._draws.draw(sample.key, balance, certain_above, chance_per_size, least)

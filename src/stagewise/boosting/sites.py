@@ -3,12 +3,12 @@
 import contextlib
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
-from stagewise.boosting.block import Block, Call
+from stagewise.boosting.block import Block, Call, Load
 from stagewise.data.parts import Parts
 from stagewise.data.sources import Source
 from stagewise.runtime.spill import Spilled, SpillFile
@@ -42,9 +42,9 @@ class Hosting(Protocol):
         """Those that lie together."""
 
     def host(
-        self, groups: Sequence[list[int]], loads: Sequence[Call], n_jobs: int | None
+        self, groups: Sequence[list[int]], loads: Sequence[Load], n_jobs: int | None
     ) -> contextlib.AbstractContextManager[list[Site]]:
-        """A block for each group of parts, loaded by its call."""
+        """A block for each group of parts."""
 
 
 class _LocalSite(Site):
@@ -84,21 +84,21 @@ def read_sources(parts: Parts, wanted: Sequence[int], columns: Sequence[int]) ->
 
 @contextlib.contextmanager
 def host_here(
-    sources: Iterator[Source], groups: Sequence[list[int]], loads: Iterator[Call], team: Team, n_in_memory: int
+    sources: Iterator[Source], groups: Sequence[list[int]], loads: Iterable[Load], team: Team, n_in_memory: int
 ) -> Iterator[list[Site]]:
     """Like `Hosting.host`, in one pass over the groups' parts. Blocks after the first `n_in_memory` are spilled.
 
-    All are coded before any gets its scores and gradients, so that those never lie beside the reader's buffers.
+    All are coded before any gets its scores and gradients, so that those do not lie beside this reader's buffers.
     """
     sites, coded, first = list[Site](), list[Any](), None
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(SpillFile())
         stack.callback(coded.clear)
-        for group, load in zip(groups, loads, strict=True):
-            coding, *others = load.arguments
+        for group, (coding, *others) in zip(groups, loads, strict=True):
             codes = coding.code(itertools.islice(sources, len(group)), team)
             spilled = {name: file.write(getattr(codes, name)) for name in _BY_COLUMN if len(coded) >= n_in_memory}
-            coded.append((replace(codes, **dict.fromkeys(spilled)), spilled, others))
+            codes = replace(codes, **dict.fromkeys(spilled))  # type: ignore[arg-type]  # those are in the file
+            coded.append((codes, spilled, others))
         next(sources, None)  # which checks that the table ends where it did
         for codes, spilled, others in coded:
             block = Block((), team)

@@ -15,7 +15,7 @@ from stagewise.boosting.sampling import Sample
 from stagewise.boosting.threads import ThreadHolder
 from stagewise.losses import Loss
 from stagewise.losses.links import Identity
-from stagewise.runtime.hashing import mix
+from stagewise.runtime.hashing import COLUMN_DRAW, SIGN_DRAW, mix
 from stagewise.runtime.intrinsics import clear, lesser
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Span, Struct, zeros
@@ -24,7 +24,6 @@ from stagewise.trees.grower import TreeSettings
 from stagewise.trees.tree import Tree
 
 _WIDTH, _TILE_ROWS, _SCORES_PER_CALL = 4, 2048, 1 << 26
-_COLUMN_DRAW, _SIGN_DRAW = -7, -8  # of the round's key
 Magnitudes = list[tuple[float, float]]
 
 
@@ -104,8 +103,8 @@ class Sketch:
             for each in (sizes, hessians)
         )
         shares /= n_outputs
-        columns = shuffle(n_outputs, mix(key, _COLUMN_DRAW)) % width
-        signs = 1.0 - 2.0 * (mix(mix(key, _SIGN_DRAW), np.arange(n_outputs)) & 1)
+        columns = shuffle(n_outputs, mix(key, COLUMN_DRAW)) % width
+        signs = 1.0 - 2.0 * (mix(mix(key, SIGN_DRAW), np.arange(n_outputs)) & 1)
         self._projector.project(columns, signs * weights, shares)
         return [(each, float(hessians.mean())) for each in np.bincount(columns, weights * gradients).tolist()]
 

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from stagewise.boosting.block import Call, Setting
+from stagewise.boosting.block import Load, Setting
 from stagewise.boosting.holder import Targets
 from stagewise.boosting.plan import Plan
 from stagewise.boosting.sites import Hosting, host_here, read_sources
@@ -65,8 +65,8 @@ def hold_spread(
     tuning = batched(plan.tuning, plan.trees, bins, n_training)
     setting = Setting(bins, plan.loss, plan.trees, tuning, plan.step, n_training)
 
-    def load(coding: BlockCoding, places: list[slice]) -> Call:
-        return Call(0, "load", (coding, _targets_at(targets, places, plan.subsample < 1), setting), lasts=True)
+    def load(coding: BlockCoding, places: list[slice]) -> Load:
+        return coding, _targets_at(targets, places, plan.subsample < 1), setting
 
     with contextlib.ExitStack() as stack:
         for table, pieces in zip(codes.tables, codes.pieces(n_training), strict=True):

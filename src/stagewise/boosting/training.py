@@ -11,8 +11,6 @@ from stagewise.boosting.run import start_run
 from stagewise.boosting.stopping import History
 from stagewise.model.model import Model
 
-__all__ = ["Plan", "Problem", "Scorer", "Watcher", "train"]
-
 Scorer = Callable[[Model, History, np.ndarray], float]  # given the rows' raw scores
 Watcher = Callable[[Model, History], bool]  # True stops the fit
 

@@ -11,7 +11,7 @@ import dask.array
 import numpy as np
 from distributed import Client, Future, wait
 
-from stagewise.boosting.block import Call
+from stagewise.boosting.block import Load
 from stagewise.boosting.sites import Site
 from stagewise.cluster.partitions import describe, open_partition, take_columns
 from stagewise.cluster.sites import host_blocks
@@ -121,7 +121,7 @@ class ClusterParts(Parts):
         return list(groups.values())
 
     def host(
-        self, groups: Sequence[list[int]], loads: Sequence[Call], n_jobs: int | None
+        self, groups: Sequence[list[int]], loads: Sequence[Load], n_jobs: int | None
     ) -> contextlib.AbstractContextManager[list[Site]]:
         partitions = [[self._partitions[part] for part in group] for group in groups]
         openings = [list(map(self._opening, group)) for group in groups]

@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from distributed import Client, Future, LocalCluster, get_worker
 
-from stagewise.boosting.block import Block, Call
+from stagewise.boosting.block import Block, Call, Load
 from stagewise.boosting.sites import Site
 from stagewise.cluster.partitions import open_partition
 from stagewise.cluster.tasks import Sealed
@@ -23,6 +23,7 @@ _MOST_LOSSES = 3  # in a row, for one call
 _SECONDS_BETWEEN_LOOKS = 0.5  # at an actor's status: a call to a worker that is gone may never be answered
 _SECONDS_TO_WARN = 20.0
 _MOST_SECONDS_ON_THE_LOOP = 0.1
+_FADING = 0.97  # a call: a tree's largest batch is remembered into the next trees, and a compilation is not for ever
 _CHECKSUM = Call(0, "checksum", ())
 
 
@@ -34,14 +35,17 @@ class Host:
         n_threads = get_worker().state.nthreads
         sources = (open_partition(each, *opening) for each, opening in zip(partitions, openings, strict=True))
         self._block = Block(sources, Team(min(n_threads, count_threads(n_jobs or n_threads))))
-        self._seconds: dict[tuple[str, ...], float] = {}  # that the last calls of these methods took
+        self._executor = get_worker().executors["actor"]  # one thread, so that a worker's blocks take turns
+        self._slowest: dict[tuple[str, ...], float] = {}  # seconds, of the recent calls of these methods
 
     async def perform(self, calls: Sealed) -> Sealed:
         """Quick calls stay on the worker's event loop: going to a thread and back adds a tenth to a fit."""
         methods, start = tuple(call.method for call in calls.content), time.perf_counter()
-        is_quick = self._seconds.get(methods, math.inf) < _MOST_SECONDS_ON_THE_LOOP
-        answer = self._attempt(calls.content) if is_quick else await asyncio.to_thread(self._attempt, calls.content)
-        self._seconds[methods] = time.perf_counter() - start
+        if self._slowest.get(methods, math.inf) < _MOST_SECONDS_ON_THE_LOOP:
+            answer = self._attempt(calls.content)
+        else:
+            answer = await asyncio.get_running_loop().run_in_executor(self._executor, self._attempt, calls.content)
+        self._slowest[methods] = max(time.perf_counter() - start, _FADING * self._slowest.get(methods, 0.0))
         return Sealed(answer)
 
     def _attempt(self, calls: list[Call]) -> Any:
@@ -56,10 +60,14 @@ class _Lost(Exception):
     """The actor cannot be reached."""
 
 
+async def _awaited(reply: Any) -> Any:
+    return await reply
+
+
 class _ActorSite(Site):
-    def __init__(self, client: Client, start: Callable[[], Future], load: Call) -> None:
+    def __init__(self, client: Client, start: Callable[[], Future], load: Load) -> None:
         super().__init__()
-        self._client, self._start, self._load = client, start, load
+        self._client, self._start, self._load = client, start, Call(0, "load", load, lasts=True)
         self._future, self._actor = start(), None
         self._lasting: list[Call] = []  # of earlier rounds
         self._recent: list[Call] = []
@@ -89,7 +97,9 @@ class _ActorSite(Site):
                 return None
             self._actor = self._future.result()
         try:
-            return self._actor.perform(Sealed(calls))  # type: ignore[attr-defined]
+            reply = self._actor.perform(Sealed(calls))  # type: ignore[attr-defined]
+            # Its own `result` would go to the event loop and back once more.
+            return asyncio.run_coroutine_threadsafe(_awaited(reply), cast(Any, self._client.loop).asyncio_loop)
         except RuntimeError:
             return None
 
@@ -107,7 +117,8 @@ class _ActorSite(Site):
             try:
                 answer = reply.result(_SECONDS_BETWEEN_LOOKS).content
             except TimeoutError:
-                reply = reply if self._future.status == "finished" else None
+                if self._future.status != "finished" and reply.cancel():
+                    break
             except OSError:
                 break
             else:
@@ -146,7 +157,7 @@ def host_blocks(
     client: Client,
     partitions: Sequence[list[Future]],
     openings: Sequence[list[Any]],
-    loads: Sequence[Call],
+    loads: Sequence[Load],
     n_jobs: int | None,
 ) -> Iterator[list[Site]]:
     def start(own: list[Future], given: Sealed) -> Future:

@@ -50,6 +50,6 @@ def explaining_losses() -> Iterator[None]:
         raise RuntimeError(
             "Dask lost a part of the input and cannot compute it again, as when scattered data was on a worker that "
             f"died. Build the collection from files or functions instead. Dask says: {error}"
-        ) from None
+        ) from error
     except KilledWorker as error:
-        raise RuntimeError(f"Workers keep dying on this input; they may have too little memory. {error}") from None
+        raise RuntimeError(f"Workers keep dying on this input; they may have too little memory. {error}") from error

@@ -16,7 +16,7 @@ from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Int32, Span, Struct
 from stagewise.runtime.team import Team, count_threads
 from stagewise.trees.state import MAX_SET_LEVELS, Split
-from stagewise.trees.tree import SPLIT
+from stagewise.trees.tree import join_splits
 
 _FEWEST_WALKS = 1 << 24  # rows x trees: fewer do not repay the copies
 _CODES_AT_A_TIME = 1 << 28  # so that a batch of any length fits on the card
@@ -74,7 +74,7 @@ def card_scores(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
 def _convert(model: Model) -> _Trees:
     trees = model.trees
     # Joining bytes is far quicker than joining arrays with named fields.
-    stored = np.frombuffer(b"".join(tree.splits.tobytes() for tree in trees), SPLIT)
+    stored = join_splits(trees)
     sizes, splits = np.array([len(tree.splits) for tree in trees], np.int64), np.zeros(len(stored), Split.dtype)
     for name in ("feature", "cut", "n_levels", "zero_left"):
         splits[name] = stored[name]

@@ -23,6 +23,7 @@ from stagewise.runtime.intrinsics import copy, invoke, lesser
 from stagewise.runtime.jit import kernel
 from stagewise.runtime.memory import Span, Struct, Structs, UInt8, UInt16
 from stagewise.runtime.team import Team
+from stagewise.runtime.turns import run_in_turns
 
 BYTE_CODES = 256
 _ROWS_PER_TASK = 4 * TILE
@@ -178,7 +179,7 @@ class _Job(Struct):
     narrow: Span[UInt8]
     wide: Span[UInt16]
     expected: Span[float]  # by code: the one value that the sample had in that bin
-    first_row: int
+    first_task: int
     n_rows: int
 
 
@@ -205,16 +206,14 @@ def code_rows(
         expected=expected,
         n_rows=table.n_rows,
     )
-    n_tasks = max(_VALUES_PER_CALL // (_ROWS_PER_TASK * len(columns)), team.size)
-    for start in range(0, table.n_rows, n_tasks * _ROWS_PER_TASK):
-        job.first_row = start
-        team.run(_code_block, job, min(n_tasks, -(-(table.n_rows - start) // _ROWS_PER_TASK)))
+    n_at_once = _VALUES_PER_CALL // (_ROWS_PER_TASK * len(columns))
+    run_in_turns(team, _code_block, job, -(-table.n_rows // _ROWS_PER_TASK), n_at_once)
     return targets["column"][targets["met_unexpected"]].tolist()
 
 
 @kernel
 def _code_block(job: _Job, task: int, thread: int) -> None:
-    tile, first = job.tiles[thread], job.first_row + task * _ROWS_PER_TASK
+    tile, first = job.tiles[thread], (job.first_task + task) * _ROWS_PER_TASK
     codes, values = tile.codes, tile.values
     for start in range(first, lesser(first + _ROWS_PER_TASK, job.n_rows), TILE):
         n_rows = lesser(TILE, job.n_rows - start)

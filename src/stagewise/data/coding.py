@@ -120,7 +120,7 @@ def make_tiles(coder: Coder, table: Table, n_threads: int, n_derived: int = 0) -
 
 
 def _read_values(start: int, stride: int, number_type: int, values: Span[float]) -> None:
-    """Fill `values` from memory of any number type. One loop a type, emitted directly to compile quickly."""
+    """Fill `values` from memory of any number type. Its loops are emitted directly to compile quickly."""
 
 
 @primitive(
@@ -135,15 +135,12 @@ def _emit_reads(builder: ir.IRBuilder, kinds: Any, start: Any, stride: Any, numb
         stored = {"float64": F64, "float32": ir.FloatType()}.get(dtype.name) or ir.IntType(8 * dtype.itemsize)
         widen = {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)
         is_own = builder.icmp_signed("==", number_type, I64(number))
-        # Floats that lie side by side get a loop with a known stride, which is vectorised.
-        is_dense = builder.icmp_signed("==", stride, I64(dtype.itemsize)) if dtype.kind == "f" else is_own.type(0)
-        for step, suits in [(stride, builder.not_(is_dense)), (I64(dtype.itemsize), is_dense)][
-            : 1 + (dtype.kind == "f")
-        ]:
-            with (
-                builder.if_then(builder.and_(is_own, suits)),
-                cgutils.for_range(builder, builder.extract_value(span, 1)) as loop,
-            ):
+        loops = [(stride, is_own)]
+        if dtype.kind == "f":  # floats that lie side by side get a loop with a known stride, which is vectorised
+            is_dense = builder.and_(is_own, builder.icmp_signed("==", stride, size := I64(dtype.itemsize)))
+            loops = [(size, is_dense), (stride, builder.xor(is_own, is_dense))]
+        for step, suits in loops:
+            with builder.if_then(suits), cgutils.for_range(builder, builder.extract_value(span, 1)) as loop:
                 address = builder.gep(builder.inttoptr(start, I8.as_pointer()), [builder.mul(loop.index, step)])
                 value = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
                 builder.store(widen(value, F64), builder.gep(values, [loop.index]))

@@ -32,13 +32,13 @@ from stagewise.estimators.domains import (
 )
 from stagewise.estimators.fitted import TableEstimator
 from stagewise.estimators.parameters import documented
+from stagewise.estimators.resolve import category_keys, draw_seed, folded_seed
 from stagewise.estimators.targets import Labelled, as_regression_targets, read_classes, read_labelled
 from stagewise.losses import SquaredError
 from stagewise.losses.votes import BrierScore
 from stagewise.model.file.envelope import require
 from stagewise.model.model import Model
 from stagewise.runtime import notice
-from stagewise.runtime.hashing import HASH_RANGE, mix
 from stagewise.trees.grower import TreeSettings
 
 Documented = TypeVar("Documented", bound=type)
@@ -124,7 +124,7 @@ class FamilyEstimator(TableEstimator):
             n_rounds=values["n_estimators"],
             min_leaf_share=values["min_weight_fraction_leaf"],
             max_bins=values["max_bins"],
-            seed=mix(*divmod(values["random_state"] % HASH_RANGE**2, HASH_RANGE)),
+            seed=folded_seed(values["random_state"]),
             n_jobs=values["n_jobs"],
             verbose=None if values["verbose"] is None else bool(values["verbose"]),
         )
@@ -135,18 +135,15 @@ class FamilyEstimator(TableEstimator):
 
     def _resolve(self, schema: Schema) -> dict[str, Any]:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
-        categories = [  # an integer would be read as a position
-            each.name if isinstance(each.name, str) else place for place, each in enumerate(schema) if each.is_category
-        ]
         defaults = {
             "max_bins": MAX_BINS,
             "handle_unknown": "ignore",
             "verbose": None,
-            "categorical_features": categories,
+            "categorical_features": category_keys(schema),
         }
         values = {name: defaults[name] if is_auto(value) else value for name, value in given.items()}
         if not isinstance(self.random_state, Integral):
-            values["random_state"] = int.from_bytes((self.random_state or np.random.default_rng()).bytes(4), "little")
+            values["random_state"] = draw_seed(self.random_state)
         values = {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
         return values | {"max_features": _count_features(values["max_features"], len(schema))}
 

@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing, indexable
 
 from stagewise.boosting.folds import Split
 from stagewise.boosting.holder import Targets
-from stagewise.boosting.training import Problem
+from stagewise.boosting.plan import Problem
 from stagewise.data.parts import Parts
 from stagewise.data.schema import Schema
 from stagewise.data.table import Table

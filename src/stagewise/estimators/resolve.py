@@ -84,11 +84,7 @@ def resolve(
         "max_leaf_nodes": None if by_level else 31,
         "max_depth": 6 if by_level and is_auto(given["max_leaf_nodes"]) else None,
         "min_samples_leaf": min(max(n_rows // 20, 1), 16) if chooses else 20,
-        "categorical_features": [  # an integer would be read as a position
-            column.name if isinstance(column.name, str) else position
-            for position, column in enumerate(schema)
-            if column.is_category
-        ],
+        "categorical_features": category_keys(schema),
         "subsample": _SAMPLED_SHARES.get(given["sampling"], 1.0),
         "verbose": None,
     }
@@ -101,7 +97,7 @@ def resolve(
             "linear leaves or a card."
         )
     if not isinstance(given["random_state"], Integral):
-        resolved["random_state"] = _draw_seed(given["random_state"])
+        resolved["random_state"] = draw_seed(given["random_state"])
     return resolved
 
 
@@ -154,7 +150,16 @@ def choose_step(loss: Loss, labelled: Labelled, given: dict[str, Any]) -> str:
     return "newton"
 
 
-def _draw_seed(source: np.random.RandomState | np.random.Generator | None) -> int:
+def category_keys(schema: Schema) -> list[str | int]:
+    """As `categorical_features` takes them: a name that is an integer would be read as a position."""
+    return [each.name if isinstance(each.name, str) else place for place, each in enumerate(schema) if each.is_category]
+
+
+def folded_seed(random_state: int) -> int:
+    return mix(*divmod(random_state % HASH_RANGE**2, HASH_RANGE))
+
+
+def draw_seed(source: np.random.RandomState | np.random.Generator | None) -> int:
     return int.from_bytes((source or np.random.default_rng()).bytes(4), "little")
 
 
@@ -197,7 +202,7 @@ def make_plan(given: dict[str, Any], resolved: dict[str, Any], schema: Schema, l
         subsample=float(values["subsample"]),
         sampling=values["sampling"],
         patience=values["n_iter_no_change"],
-        seed=mix(*divmod(values["random_state"] % HASH_RANGE**2, HASH_RANGE)),
+        seed=folded_seed(values["random_state"]),
         n_jobs=values["n_jobs"],
         verbose=None if values["verbose"] is None else bool(values["verbose"]),
         device=values["device"],

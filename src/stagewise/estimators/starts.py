@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stagewise.boosting.holder import Targets
 from stagewise.boosting.learner_fitter import fit_copy
-from stagewise.boosting.training import Problem
+from stagewise.boosting.plan import Problem
 from stagewise.data.names import show
 from stagewise.losses import Loss
 from stagewise.model.borrowed import InitEstimator

@@ -12,9 +12,10 @@ from sklearn.base import is_classifier
 from stagewise.boosting.clock import Clock
 from stagewise.boosting.folds import Split
 from stagewise.boosting.holder import Targets
+from stagewise.boosting.plan import Plan, Problem
 from stagewise.boosting.recipe.fit import HeldOut, Request, fit_automatically
 from stagewise.boosting.stopping import History
-from stagewise.boosting.training import Plan, Problem, Scorer, Watcher, train
+from stagewise.boosting.training import Scorer, Watcher, train
 from stagewise.callbacks import Checkpoint, StopAtTarget
 from stagewise.data.copies import find_originals
 from stagewise.data.schema import Schema

@@ -4,21 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stagewise.data.table import Table
 from stagewise.model.model import Model
-from stagewise.model.predictor import Predictor
 
-_LEAVES_AT_ONCE = 1 << 24
 _VALUES_SORTED_AT_ONCE = 1 << 16
-
-
-def leaves_by_tree(model: Model, table: Table, n_jobs: int | None) -> Iterator[np.ndarray]:
-    """For each tree in turn, the leaf that each row reaches."""
-    trees, n_at_once = model.trees, max(_LEAVES_AT_ONCE // max(table.n_rows, 1), 1)
-    for first in range(0, len(trees), n_at_once):
-        yield from Predictor(model.bins, model.init, trees[first : first + n_at_once], model.derived).leaves(
-            table, n_jobs
-        )
 
 
 def weighted_medians(model: Model, votes: np.ndarray, leaves: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from stagewise.runtime.lazy import cached_property
 from stagewise.trees.state import MAX_SET_LEVELS
 from stagewise.trees.tree import Tree, join_splits
 
-_STAGED_LEAVES = 1 << 24  # held at a time by `staged_scores`
+_LEAVES_AT_ONCE = 1 << 24
 
 
 class Change(NamedTuple):
@@ -73,11 +73,6 @@ class Model:
         """Whether a card can predict with it. An ordered category's sets may be larger than those that it holds."""
         has_large_sets = join_splits(self.trees)["n_levels"].max(initial=0) > MAX_SET_LEVELS
         return not (self.learners or self.linear_leaves or has_large_sets)
-
-    @property
-    def is_tree_sum(self) -> bool:
-        """Whether `init` and the trees are all there is to a raw score, so that the predictor gives it."""
-        return not (self.learners or self.init_estimator or self.has_offset)
 
     @cached_property
     def has_offset(self) -> bool:
@@ -133,21 +128,23 @@ class Model:
             for trees in self.rounds:
                 yield Change(LinearPredictor(self.bins, np.zeros_like(self.init), trees).scores(table, n_jobs))
             return
-        shape = table.n_rows, len(self.init)
-        n_at_once = max(_STAGED_LEAVES // max(shape[0] * shape[1], 1), 1)
-        for first in range(0, len(self.rounds), n_at_once):
-            rounds = self.rounds[first : first + n_at_once]
-            predictor = Predictor(self.bins, self.init, [tree for trees in rounds for tree in trees], self.derived)
-            leaves = iter(predictor.leaves(table, n_jobs))
-            for trees in rounds:
-                if len(trees) == 1 and trees[0].values.shape[1] == shape[1]:
-                    yield Change(trees[0].values.take(next(leaves), axis=0))
-                    continue
-                added = np.zeros(shape)
-                for tree in trees:
-                    outputs = slice(tree.first_output, tree.first_output + tree.values.shape[1])
-                    added[:, outputs] += tree.values.take(next(leaves), axis=0)
-                yield Change(added)
+        shape, leaves = (table.n_rows, len(self.init)), self.leaves_by_tree(table, n_jobs)
+        for trees in self.rounds:
+            if len(trees) == 1 and trees[0].values.shape[1] == shape[1]:
+                yield Change(trees[0].values.take(next(leaves), axis=0))
+                continue
+            added = np.zeros(shape)
+            for tree in trees:
+                outputs = slice(tree.first_output, tree.first_output + tree.values.shape[1])
+                added[:, outputs] += tree.values.take(next(leaves), axis=0)
+            yield Change(added)
+
+    def leaves_by_tree(self, table: Table, n_jobs: int | None) -> Iterator[np.ndarray]:
+        """For each tree in turn, the leaf that each row reaches."""
+        trees, n_at_once = self.trees, max(_LEAVES_AT_ONCE // max(table.n_rows, 1), 1)
+        for first in range(0, len(trees), n_at_once):
+            predictor = Predictor(self.bins, self.init, trees[first : first + n_at_once], self.derived)
+            yield from predictor.leaves(table, n_jobs)
 
     def learner_changes(self, inputs: Any, n_rows: int) -> Iterator[Change]:
         for learners in self.learners:

@@ -8,6 +8,9 @@ from stagewise.runtime.memory import Int32, Span
 _LOW_32 = 0xFFFFFFFF
 HASH_RANGE = 1 << 32
 
+# Mixed with a round's key, each gives the key of one draw. Its trees take the numbers from 0 up.
+FEATURE_DRAW, ROW_DRAW, DROP_DRAW, SKIP_DRAW, PROBE_DRAW, COLUMN_DRAW, SIGN_DRAW = -1, -2, -4, -5, -6, -7, -8
+
 
 @inline
 def mix(key: int, number: Any) -> Any:

@@ -47,7 +47,6 @@ def make_shards(n_training: int, n_rows: int, n_shards: int, n_nodes: int) -> li
                 first_training=first,
                 stop_training=stop,
                 first_validation=first_validation,
-                stop_validation=stop_validation,
                 order=order,
                 segments=zeros(n_nodes, Segment.dtype),
                 passengers=zeros(n_nodes, Segment.dtype),

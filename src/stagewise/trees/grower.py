@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stagewise.runtime.hashing import HASH_RANGE, mix
+from stagewise.runtime.hashing import FEATURE_DRAW, HASH_RANGE, mix
 from stagewise.runtime.memory import zeros
 from stagewise.trees.features import choose_features, draw_features, sample_round_features
 from stagewise.trees.gain import rounder_for
@@ -147,7 +147,7 @@ class Grower:
             self.rounders[1, output] = _rounder(math.ulp(hessians), self._count_bits)
         if self.settings.subsample_features < 1:
             n_features, share = len(self._usable), self.settings.subsample_features
-            self.round_features[self._usable] = sample_round_features(mix(round_key, -1), n_features, share)
+            self.round_features[self._usable] = sample_round_features(mix(round_key, FEATURE_DRAW), n_features, share)
 
     def finished_tree(self, first_output: int) -> Tree:
         n_leaves = self.growth.n_splits + 1

@@ -83,7 +83,7 @@ class Layout:
     list_starts: np.ndarray
     list_cells: np.ndarray
     part_starts: np.ndarray  # of runs of sweeps that cost about the same, one for each thread
-    equipped: dict[Hashable, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # see `local._equip`
+    equipped: dict[Hashable, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # see `equipment.equip`
 
     @property
     def n_cells(self) -> int:

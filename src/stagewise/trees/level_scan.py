@@ -28,7 +28,7 @@ from stagewise.trees.gain import count_of, cut_of, free_score, hessian_of, level
 from stagewise.trees.grow import gain_of, is_worth_making
 from stagewise.trees.histogram import kept_cells
 from stagewise.trees.layout import Feature
-from stagewise.trees.listed import cumulate_listed
+from stagewise.trees.listed import cumulate_listed, is_ample
 from stagewise.trees.scan import Search, allowed_cuts, beats, bounded_scores, left_sides, output_of
 from stagewise.trees.shards import Scratch, Shards
 from stagewise.trees.state import MAX_SET_LEVELS, Split
@@ -68,7 +68,7 @@ def _take_up(held: Shards, scratch: Scratch, position: int, feature: Feature) ->
     cells = kept_cells(held, index, feature, scratch.unkept)
     search.next_cells = address_of(kept_cells(held, following, feature, cells))
     if held.columns[feature.index].is_listed:
-        if count_of(cells[feature.usual_code][1], growth.rules.count_bits) < growth.rules.min_rows:
+        if not is_ample(held, cells[feature.usual_code]):
             return False
         cumulate_listed(held, index, feature, cells, scratch.unkept)
         cells = scratch.unkept

@@ -3,6 +3,7 @@
 Only the other rows are added up, and the usual code's cell is what is left of the node's total. In the pool,
 such a feature's cells are not cumulative, and the usual code's place holds the sum of all the others. A
 feature with too few unusual rows to fill a leaf is thus passed over at a glance, in a node and all below it.
+There only that sum is kept up, for output 0: its other cells are stale. So are those of a feature outside the round.
 """
 
 from stagewise.runtime.intrinsics import copy
@@ -41,7 +42,7 @@ def cumulate_listed(held: Shards, node: int, feature: Feature, cells: Span[Pair]
 
 
 @inline
-def _is_ample(held: Shards, unusual: Pair) -> bool:
+def is_ample(held: Shards, unusual: Pair) -> bool:
     """Whether these rows could fill a leaf."""
     return count_of(unusual[1], held.growth.rules.count_bits) >= held.growth.rules.min_rows
 
@@ -82,13 +83,13 @@ def scan_listed(held: Shards, scratch: Scratch, sweep: Sweep, index: int) -> Non
             continue
         kept = kept_cells(held, request.node, feature, own)
         kept[usual] = own[usual]
-        if _is_ample(held, own[usual]):
+        if is_ample(held, own[usual]):
             copy(own[: n_outputs * n_cells], kept)
             _search_listed(held, scratch, feature, request.node, 2 * index, own)
         if request.sibling == NONE:
             continue
         cells = kept_cells(held, request.sibling, feature, own)  # the parent's, so far
-        if not _is_ample(held, cells[usual] - own[usual]):
+        if not is_ample(held, cells[usual] - own[usual]):
             cells[usual] -= own[usual]
             continue
         for cell in range(n_outputs * n_cells * (own[usual][1] != 0)):

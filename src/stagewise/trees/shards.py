@@ -21,7 +21,6 @@ class Shard(Struct):
     first_training: int
     stop_training: int
     first_validation: int
-    stop_validation: int
     order: Span[Int32]
     segments: Span[Segment]  # by node
     passengers: Span[Segment]
@@ -93,7 +92,7 @@ class Shards(Struct):
     part_starts: Span[int]
     n_cells: int
     n_raw_cells: int
-    pool: Span[Pair]  # cumulative histograms: by slot, feature, output and cell
+    pool: Span[Pair]  # histograms, cumulative unless listed: by slot, feature, output and cell
 
     # By output, then row. The tree in hand fits the outputs from `first_output` on.
     first_output: int
