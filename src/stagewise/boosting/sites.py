@@ -48,11 +48,11 @@ class Hosting(Protocol):
 
 
 class _LocalSite(Site):
-    def __init__(self, block: Block, file: SpillFile | None, spilled: dict[str, Spilled]) -> None:
-        """Some of the block's codes are `spilled` to the file already. The others follow."""
+    def __init__(self, block: Block, file: SpillFile, spilled: dict[str, Spilled]) -> None:
+        """If some of the block's codes are `spilled` to the file already, the others follow."""
         super().__init__()
-        self._block, self._file = block, file
-        if file:
+        self._block, self._file = block, file if spilled else None
+        if spilled:
             self._spilled = {name: spilled.get(name) or file.write(array) for name, array in block.codes.items()}
             block.rows.share(**{name: array.reshape(-1)[:0].copy() for name, array in block.codes.items()})
 
@@ -104,6 +104,6 @@ def host_here(
             block = Block((), team)
             block.hold(replace(codes, **{name: file.read(each) for name, each in spilled.items()}), *others)
             block.take_turns_with(first := first or block)
-            sites.append(site := _LocalSite(block, file if spilled else None, spilled))
+            sites.append(site := _LocalSite(block, file, spilled))
             stack.callback(site.close)
         yield sites

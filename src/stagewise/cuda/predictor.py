@@ -73,7 +73,6 @@ def card_scores(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
 
 def _convert(model: Model) -> _Trees:
     trees = model.trees
-    # Joining bytes is far quicker than joining arrays with named fields.
     stored = join_splits(trees)
     sizes, splits = np.array([len(tree.splits) for tree in trees], np.int64), np.zeros(len(stored), Split.dtype)
     for name in ("feature", "cut", "n_levels", "zero_left"):

@@ -36,7 +36,7 @@ def _emit_accumulate(builder: ir.IRBuilder, kinds: Any, pairs: Any, sums: Any, r
 
 @inline
 def accumulate(pairs: Span[Pair], sums: Span[Pair], running: Pair) -> Pair:
-    """Fill `sums` with `running` plus the pairs so far, and return the last."""
+    """Fill `sums` with `running` plus the pairs so far, and return the last. The two may be the same span."""
     running = _accumulate_vectors(pairs, sums[: len(pairs)], running)
     for index in range(len(pairs) & -_TOGETHER, len(pairs)):
         running += pairs[index]

@@ -9,6 +9,7 @@ import math
 from stagewise.runtime.intrinsics import as_bytes, choose, clear, count_ones
 from stagewise.runtime.jit import inline, kernel
 from stagewise.runtime.memory import Pair, Span, UInt8
+from stagewise.runtime.running import accumulate
 from stagewise.trees.features import share_drawn
 from stagewise.trees.grower import TreeSettings
 from stagewise.trees.histogram import search_feature
@@ -128,12 +129,9 @@ def search_word(held: Shards, scratch: Scratch, sweep: Sweep, request: int) -> i
             clear(cells)
             for row in range(n_rows):
                 cells[codes[row]] += own[row]
-            running = Pair(0, 0)
-            for code in range(n_cells):
-                running += cells[code]
-                cells[code] = running
+            total = accumulate(cells, cells, Pair(0, 0))
             if node == 0:
-                growth.sums[output] = running
+                growth.sums[output] = total
         search_feature(search, node, 2 * request, feature, scratch.unkept, n_cells)
     search.is_compact = False
     return 1
